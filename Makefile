@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint unit e2e crds bench
+
+demo: .venv/installed  ## Tell the story on a local sandbox.
+	$(BIN)/muster demo
+
+test: lint unit e2e  ## Everything that a change must pass.
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+unit: .venv/installed
+	$(BIN)/pytest -q -n 2 tests
+
+e2e: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist loadfile e2e
+
+crds: .venv/installed  ## Regenerate crds/ from the models.
+	$(BIN)/python -m muster.api.crds crds
+
+bench: .venv/installed  ## Race kube-scheduler. ARGS=--help lists the options.
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[sandbox,dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""A Kubernetes scheduler with live profiles and gangs that start whole."""
