@@ -1,0 +1,180 @@
+"""PodGroup: pods that start together or not at all."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, PlainValidator, WithJsonSchema, field_validator, model_validator
+
+from muster.api.conditions import Conditions, Timestamp
+from muster.api.faults import Fault, InvalidSpec, quoted, refuse, repeats
+from muster.api.model import MAX_INT32, Model, rule
+from muster.api.names import LabelKey
+from muster.api.selectors import LabelSelector
+
+MAX_MEMBERS = 100_000
+MAX_ROLES = 64
+MAX_RESOURCES = 64
+MAX_TOPOLOGY_KEYS = 16
+MAX_NAME_LENGTH = 63
+
+_QUANTITY = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$"
+_MAX_QUANTITY_LENGTH = 64
+
+
+def _quantity(value: object) -> int | str:
+    if isinstance(value, float) and value >= 0:
+        raise ValueError(f'must be a whole number or a string, so put it in quotes: "{value}"')
+    if type(value) is int and 0 <= value < 2**63:
+        return value
+    if isinstance(value, str) and len(value) <= _MAX_QUANTITY_LENGTH and re.fullmatch(_QUANTITY, value):
+        return value
+    raise ValueError(f'must be a quantity of 0 or more, such as 8, "500m" or "64Gi", not {quoted(value)}')
+
+
+Quantity = Annotated[
+    int | str,
+    PlainValidator(_quantity),
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "pattern": _QUANTITY,
+            "maxLength": _MAX_QUANTITY_LENGTH,
+            "minimum": 0,
+        }
+    ),
+]
+MemberCount = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
+Seconds = Annotated[int, Field(ge=0, le=MAX_INT32)]
+Phase = Literal["Pending", "Scheduling", "Scheduled", "Running", "Finished", "Failed"]
+
+
+class Role(Model):
+    """A kind of member that has a minimum of its own."""
+
+    name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
+    """The role's name, for messages."""
+    min_member: MemberCount
+    """How many members of this role the gang needs to start."""
+    selector: LabelSelector
+    """Which members have this role. No member may match two roles."""
+
+
+class Topology(Model):
+    """How close together the members must be. A domain is the nodes that share a value of a label."""
+
+    required: LabelKey | None = None
+    """A node label. All members go to one of its domains, the tightest that fits."""
+    preferred: list[LabelKey] = Field(default=[], max_length=MAX_TOPOLOGY_KEYS)
+    """Node labels, narrowest first. Each is tried in turn; then the gang spans as few domains as it can."""
+
+
+class PodGroupSpec(Model):
+    """What the gang needs in order to start."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rule(
+            "!has(self.roles) || self.roles.map(role, role.minMember).sum() <= self.minMember",
+            "the minimums of the roles add up to more than minMember",
+        )
+    )
+
+    min_member: MemberCount
+    """How many members must fit before any is bound."""
+    min_resources: dict[LabelKey, Quantity] = Field(default={}, max_length=MAX_RESOURCES)
+    """What must be free, on the nodes that the members could use, for the gang to start."""
+    schedule_timeout_seconds: Seconds | None = None
+    """The longest that members wait in Permit. Absent or 0 means the profile's permitWaitingTimeSeconds."""
+    roles: list[Role] = Field(
+        default=[],
+        max_length=MAX_ROLES,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """Kinds of member that must each reach a minimum of their own."""
+    topology: Topology = Topology()
+    """How close together the members must be."""
+
+    @field_validator("roles")
+    @classmethod
+    def _names_differ(cls, roles: list[Role]) -> list[Role]:
+        refuse(
+            Fault((index, "name"), f"{quoted(roles[index].name)} is the name of an earlier role")
+            for index in repeats(role.name for role in roles)
+        )
+        return roles
+
+    @model_validator(mode="after")
+    def _roles_fit_the_minimum(self) -> Self:
+        total = sum(role.min_member for role in self.roles)
+        if total > self.min_member:
+            message = f"the minimums add up to {total}, which is more than minMember, {self.min_member}"
+            raise InvalidSpec([Fault(("roles",), message)])
+        return self
+
+
+class Reservation(Model):
+    """Room that is kept for the gang as it frees."""
+
+    since: Timestamp | None = None
+    """When the reservation began."""
+    nodes: int = 0
+    """On how many nodes room is kept."""
+    expected_start: Timestamp | None = None
+    """When the last pod in the way ends, if they all declare how long they run."""
+
+
+class PodGroupStatus(Model):
+    """How far the gang has come, and what it waits for."""
+
+    phase: Phase = "Pending"
+    """Where the gang is in its life."""
+    reason: str = ""
+    """The reason of the Scheduled condition, for `kubectl get`."""
+    members: int = 0
+    """How many pods belong to the gang."""
+    scheduled: int = 0
+    """How many members are bound to a node."""
+    running: int = 0
+    """How many members are running."""
+    succeeded: int = 0
+    """How many members have succeeded."""
+    failed: int = 0
+    """How many members have failed."""
+    reservation: Reservation | None = None
+    """Present while room is kept for the gang."""
+    observed_generation: int | None = None
+    """The last generation that muster has read."""
+    conditions: Conditions = []
+    """Scheduled says whether the quorum is bound, and if not, what is short and by how much."""
+
+
+class CommunityPodGroupSpec(Model):
+    """What the gang needs in order to start."""
+
+    # Other projects own this API, and may add to it.
+    model_config = ConfigDict(extra="ignore")
+
+    min_member: int | None = Field(default=None, ge=0, le=MAX_INT32)
+    """How many members must fit before any is bound."""
+    min_resources: dict[str, Quantity] = {}
+    """What must be free for the gang to start."""
+    schedule_timeout_seconds: Seconds | None = None
+    """The longest that members wait in Permit. Absent or 0 means the scheduler's default."""
+
+
+class CommunityPodGroupStatus(Model):
+    """How far the gang has come."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    phase: str = ""
+    """Pending, Scheduling, Running, Finished or Failed."""
+    running: int = 0
+    """How many members are running."""
+    succeeded: int = 0
+    """How many members have succeeded."""
+    failed: int = 0
+    """How many members have failed."""
+    occupied_by: str = ""
+    """The owners of the members."""
+    schedule_start_time: Timestamp | None = None
+    """When scheduling began."""
