@@ -1,0 +1,82 @@
+"""The checker is only worth trusting if it finds each fault, and none in a near miss."""
+
+import pytest
+
+from e2e.checker import Checker
+from tests.builders import HOSTNAME, ZONE, container, manifest, node, pod, pod_group
+
+TAINT = {"key": "gpu", "effect": "NoSchedule"}
+WEB = {"app": "web"}
+
+
+def bound(name, on="a", **fields):
+    conditions = [{"type": "PodScheduled", "status": "True"}]
+    return pod(name, node=on, **fields) | {"status": {"phase": "Running", "conditions": conditions}}
+
+
+def apart(key):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": WEB}}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def claim(name, device):
+    results = [{"driver": "d", "pool": "a", "device": device}]
+    status = {"allocation": {"devices": {"results": results}}}
+    return manifest("resource.k8s.io/v1", "ResourceClaim", name, "default", status=status)
+
+
+def faults(objects):
+    checker = Checker([node("a", zone="z"), node("b", cpu="1", zone="z", taints=[TAINT]), *objects])
+    return checker.violations() + checker.unfinished_work()
+
+
+def tolerant(name, **fields):
+    return bound(name, "b", tolerations=[{"operator": "Exists"}], **fields)
+
+
+@pytest.mark.parametrize(
+    ("fault", "scene", "wrong", "right"),
+    [
+        ("overcommitted", [bound("p", cpu="3")], bound("q", cpu="1001m"), bound("q", cpu="1")),
+        ("overcommitted", [], bound("p", memory="1e30"), bound("p", memory="16Gi")),
+        (
+            "overcommitted",
+            [],
+            bound("p", cpu="3", initContainers=[container("i", cpu="2", restartPolicy="Always")]),
+            bound("p", cpu="3", initContainers=[container("i", cpu="2")]),
+        ),
+        (
+            "host port",
+            [bound("p", host_ports=[80])],
+            bound("q", host_ports=[80]),
+            bound("q", host_ports=[81]),
+        ),
+        ("taint", [], bound("p", "b"), tolerant("p")),
+        ("node affinity", [], bound("p", nodeSelector={ZONE: "y"}), bound("p", nodeSelector={ZONE: "z"})),
+        (
+            "anti-affinity",
+            [bound("p", labels=WEB)],
+            tolerant("q", affinity=apart(ZONE)),
+            tolerant("q", affinity=apart(HOSTNAME)),
+        ),
+        ("allocated twice", [claim("c", "gpu-0")], claim("d", "gpu-0"), claim("d", "gpu-1")),
+        ("Pending but fits", [bound("p", cpu="3")], pod("q", cpu="1"), pod("q", cpu="2")),
+        ("Pending but fits", [bound("p", affinity=apart(ZONE))], pod("q"), pod("q", labels=WEB)),
+        (
+            "1 of 3 members bound",
+            [pod_group("g", 3), bound("p", cpu="2", group="g"), pod("q", cpu="1", group="g")],
+            pod("r", cpu="1", group="g"),
+            pod("r", cpu="2", group="g"),
+        ),
+    ],
+)
+def test_finds_the_fault_and_not_its_near_miss(fault, scene, wrong, right):
+    assert fault in faults([*scene, wrong])[0]
+    assert faults([*scene, right]) == []
+
+
+def test_finds_a_skewed_spread():
+    rule = {"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
+    p, q = (bound(name, topologySpreadConstraints=[rule]) for name in "pq")
+    assert not list(Checker([node("a"), node("b"), p]).skewed_spreads())
+    assert list(Checker([node("a"), node("b"), p, q]).skewed_spreads())
