@@ -1,0 +1,231 @@
+"""Requests to the API server. Every write passes the leader's fence here, just before it is sent."""
+
+import asyncio
+import os
+import ssl
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, Literal, Self
+from urllib.parse import urlencode
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from muster.kube.connections import Pool, Reply
+from muster.kube.credentials import Credentials
+from muster.kube.errors import ApiError, Fenced, Unreachable
+from muster.kube.resources import Resource
+from muster.kube.session import CONNECT_TIMEOUT, open_session
+
+Object = dict[str, Any]
+Params = Mapping[str, str | int]
+PatchType = Literal["merge", "strategic", "json"]
+
+JSON = "application/json"
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+"""An `accept` for writes to objects that may be large."""
+PATCH_CONTENT_TYPES: Mapping[PatchType, str] = {
+    "merge": "application/merge-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+    "json": "application/json-patch+json",
+}
+PAGE_SIZE = 500
+
+_THROTTLED_ATTEMPTS = 10
+_MAX_RETRY_AFTER = 60.0
+
+
+class Client:
+    """Raises ApiError, Unreachable or Fenced. Only refusals that did nothing, 401 and 429, are retried."""
+
+    def __init__(self, credentials: Credentials, *, may_write: Callable[[], bool] = lambda: True) -> None:
+        self.credentials = credentials
+        self.may_write = may_write
+        self._pool = Pool(credentials)
+        self._throttled_until = 0.0
+
+    async def __aenter__(self) -> Self:
+        self._session = open_session(self.credentials)
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._pool.close_idle()
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Params | None = None,
+        content_type: str = JSON,
+        timeout: float = 30.0,
+        accept: str = JSON,
+    ) -> bytes:
+        """`path` must be quoted, as Resource.path does. `body` is bytes, or anything that msgspec encodes."""
+        target = f"{path}?{urlencode(params)}" if params else path
+        if not isinstance(body, bytes):
+            body = b"" if body is None else msgspec.json.encode(body)
+        credentials = self.credentials
+        send = self._send_by_proxy if credentials.proxy else self._send
+        attempts = 0
+        while True:
+            attempts += 1
+            while (pause := self._throttled_until - time.monotonic()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(pause)
+            credentials.keep_fresh()
+            presented = credentials.headers
+            try:
+                reply = await send(method, target, body, content_type, accept, timeout)
+            except (OSError, aiohttp.ClientError) as failure:
+                self._pool.close_idle()  # They lead to the same server, and would each fail a request.
+                raise self._unreachable(failure) from None
+            if reply.status < 300:
+                return reply.body
+            error = ApiError.from_reply(*reply)
+            if reply.status == 429 and attempts < _THROTTLED_ATTEMPTS:
+                # The server means this client, not this request, so all requests hold off.
+                self._throttled_until = time.monotonic() + min(error.retry_after or 1.0, _MAX_RETRY_AFTER)
+            elif reply.status != 401 or attempts > 1:
+                raise error
+            elif credentials.headers is presented:
+                await credentials.reload()
+
+    async def stream(self, path: str, params: Params, *, silence: float) -> AsyncGenerator[bytes, None]:
+        """The body of a GET as it arrives. Unreachable is raised after `silence` seconds without a byte."""
+        timeout = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=silence)
+        try:
+            async with self._session.get(
+                self._url(f"{path}?{urlencode(params)}"), timeout=timeout, allow_redirects=False
+            ) as response:
+                if response.status != 200:
+                    raise ApiError.from_reply(*await _read_reply(response))
+                async for chunk in response.content.iter_any():
+                    yield chunk
+        except (OSError, aiohttp.ClientError) as failure:
+            raise self._unreachable(failure) from None
+
+    async def _send(
+        self, method: str, target: str, body: bytes, content_type: str, accept: str, timeout: float
+    ) -> Reply:
+        pool = self._pool
+        self._check_fence(method)
+        connection = pool.take_idle()
+        if connection is None:
+            connection = await pool.connect()
+        try:
+            self._check_fence(method)  # Connecting may have outlasted the Lease.
+            return await connection.exchange(pool.render(method, target, body, content_type, accept), timeout)
+        finally:
+            pool.put_back(connection)
+
+    async def _send_by_proxy(
+        self, method: str, target: str, body: bytes, content_type: str, accept: str, timeout: float
+    ) -> Reply:
+        self._check_fence(method)
+        async with self._session.request(
+            method,
+            self._url(target),
+            data=body or None,
+            headers={"Content-Type": content_type, "Accept": accept},
+            timeout=aiohttp.ClientTimeout(total=timeout, connect=CONNECT_TIMEOUT),
+            allow_redirects=False,
+        ) as response:
+            return await _read_reply(response)
+
+    def _check_fence(self, method: str) -> None:
+        if method != "GET" and not self.may_write():
+            raise Fenced("this replica does not hold the Lease")
+
+    def _url(self, target: str) -> URL:
+        return URL(self.credentials.server + target, encoded=True)
+
+    def _unreachable(self, failure: Exception) -> Unreachable:
+        return Unreachable(f"cannot reach the API server at {self.credentials.server}: {_cause(failure)}")
+
+    async def _json(
+        self, method: str, path: str, body: object, params: Params | None, content_type: str = JSON
+    ) -> Object:
+        reply = await self.request(method, path, body, params, content_type)
+        try:
+            return msgspec.json.decode(reply, type=Object)
+        except ValueError:
+            raise Unreachable(f"{self.credentials.server} does not answer as an API server does") from None
+
+    async def get(self, resource: Resource, name: str, namespace: str | None = None) -> Object:
+        return await self._json("GET", resource.path(namespace, name), None, None)
+
+    async def create(
+        self, resource: Resource, obj: Object, namespace: str | None = None, *, params: Params | None = None
+    ) -> Object:
+        return await self._json("POST", resource.path(namespace or _namespace_of(obj)), obj, params)
+
+    async def replace(self, resource: Resource, obj: Object, *, subresource: str | None = None) -> Object:
+        """A compare-and-swap, if `obj` has a resourceVersion."""
+        path = resource.path(_namespace_of(obj), obj["metadata"]["name"], subresource)
+        return await self._json("PUT", path, obj, None)
+
+    async def patch(
+        self,
+        resource: Resource,
+        name: str,
+        patch: object,
+        namespace: str | None = None,
+        *,
+        type: PatchType = "merge",
+        subresource: str | None = None,
+    ) -> Object:
+        path = resource.path(namespace, name, subresource)
+        return await self._json("PATCH", path, patch, None, PATCH_CONTENT_TYPES[type])
+
+    async def apply(self, resource: Resource, obj: Object, *, field_manager: str = "muster") -> Object:
+        """Server-side apply, taking over fields that others own."""
+        path = resource.path(_namespace_of(obj), obj["metadata"]["name"])
+        params = {"fieldManager": field_manager, "force": "true"}
+        return await self._json("PATCH", path, obj, params, "application/apply-patch+yaml")
+
+    async def delete(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None = None,
+        *,
+        uid: str | None = None,
+        grace_seconds: int | None = None,
+    ) -> Object:
+        """With `uid`, another object of the same name is spared, with a 409."""
+        options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
+        return await self._json("DELETE", resource.path(namespace, name), options, None)
+
+    async def list(
+        self, resource: Resource, namespace: str | None = None, *, params: Params | None = None
+    ) -> list[Object]:
+        """Every item, with the apiVersion and kind that the server leaves out of lists."""
+        items: list[Object] = []
+        type_meta = {"apiVersion": resource.api_version, "kind": resource.kind}
+        query = {"limit": PAGE_SIZE, **(params or {})}
+        while True:
+            page = await self._json("GET", resource.path(namespace), None, query)
+            items += (type_meta | item for item in page["items"] or ())
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return items
+
+
+def _namespace_of(obj: Object) -> str:
+    return str(obj.get("metadata", {}).get("namespace") or "default")
+
+
+async def _read_reply(response: aiohttp.ClientResponse) -> Reply:
+    return Reply(response.status, await response.read(), response.headers.get("Retry-After"))
+
+
+def _cause(failure: Exception) -> str:
+    if isinstance(failure, aiohttp.ClientResponseError):  # Its text has the proxy's URL, password and all.
+        return f"the proxy or the server answered {failure.status}"
+    if isinstance(failure, TimeoutError):
+        return "no answer in time"
+    if isinstance(failure, OSError) and not isinstance(failure, ssl.SSLError) and (failure.errno or 0) > 0:
+        return os.strerror(failure.errno or 0).lower()
+    return " ".join(str(failure).split()) or type(failure).__name__

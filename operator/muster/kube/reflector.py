@@ -1,0 +1,236 @@
+"""List + watch for one kind, handing each object to a sink. It keeps no store of its own."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from muster.errors import UserError
+from muster.kube.client import PAGE_SIZE, Client, Params
+from muster.kube.errors import ApiError, KubeError, Unreachable, explain
+from muster.kube.framing import LineSplitter, prune
+from muster.kube.resources import Resource
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
+
+_MIN_BACKOFF, _MAX_BACKOFF = 0.1, 2.0
+_POLL_SECONDS = 5.0
+_SLICE_SECONDS = 0.02
+"""How long decoding may keep the event loop."""
+
+
+class Sink(Protocol[T_contra]):
+    def updated(self, obj: T_contra, /) -> None:
+        """The object was added or changed, or was listed again."""
+
+    def deleted(self, obj: T_contra, /) -> None:
+        """The object is gone, or no longer matches the field selector."""
+
+    def listed(self, uids: set[str], /) -> None:
+        """A list is complete. Whatever is not in `uids` was deleted while nobody watched."""
+
+    async def drained(self) -> None:
+        """Return when there is room for another page."""
+
+
+class _Metadata(msgspec.Struct, rename="camel", gc=False):
+    uid: str = ""
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class _Identified(msgspec.Struct, gc=False):
+    metadata: _Metadata
+
+
+class _Page(msgspec.Struct):
+    metadata: _Metadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Change(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_identified = msgspec.json.Decoder(_Identified).decode
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_change = msgspec.json.Decoder(_Change).decode
+
+
+class Reflector(Generic[T]):
+    """`synced` is set after the first complete list.
+
+    An `optional` kind that is not served, or is forbidden, counts as empty and is polled for. The server is
+    asked to end each watch after about `watch_seconds`, so one that is quiet for longer is dead.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        decoded_type: type[T],
+        sink: Sink[T],
+        *,
+        field_selector: str | None = None,
+        optional: bool = False,
+        watch_seconds: int = 20,
+    ) -> None:
+        self.resource = resource
+        self.synced = asyncio.Event()
+        self.served = False
+        self._client = client
+        self._decode = msgspec.json.Decoder(decoded_type).decode
+        self._sink = sink
+        self._selector = field_selector or ""
+        self._optional = optional
+        self._watch_seconds = watch_seconds
+        self._version = ""  # Where the next watch starts; empty when a list must come first.
+        self._slice_ends = 0.0
+        self._complaint = ""
+
+    async def run(self) -> None:
+        """Runs until cancelled. Raises UserError if the first list can never succeed."""
+        backoff = 0.0
+        while True:
+            started, pause = time.monotonic(), 0.0
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except KubeError as error:
+                pause = self._recover(error)
+            except msgspec.DecodeError:
+                self._version = ""
+                self._complain(Unreachable("the reply is not what an API server sends"))
+            if time.monotonic() - started > _MAX_BACKOFF:
+                backoff = 0.0
+            await asyncio.sleep(max(pause, backoff * random.uniform(0.5, 1)))
+            backoff = min(2 * backoff + _MIN_BACKOFF, _MAX_BACKOFF) if self._complaint else _MIN_BACKOFF
+
+    def _recover(self, error: KubeError) -> float:
+        """Decide how to go on, and return the least time to wait first."""
+        if not isinstance(error, ApiError):
+            self._complain(error)
+            return 0
+        refusals = (401,) if self._optional else (401, 403, 404)
+        if error.status in refusals and not self.synced.is_set():
+            raise UserError(explain(error, self.resource)) from None
+        # A starting API server forbids everything for a moment, so a 403 never empties a kind that we had.
+        if error.status == 404 or (error.status == 403 and not self.served):
+            if self.served or not self.synced.is_set():
+                log.info("Taking %s as empty: %s", self.resource, explain(error, self.resource))
+                self._finish_list(set(), version="")
+            return _POLL_SECONDS
+        if error.status in (410, 504):  # The version or the continue token is too old, or from the future.
+            self._version = ""
+        if error.status != 410:
+            self._complain(error)
+        return min(error.retry_after or 0, _MAX_BACKOFF)
+
+    def _complain(self, error: KubeError) -> None:
+        if (complaint := explain(error)) != self._complaint:
+            log.warning("Watching %s failed, and will be retried: %s", self.resource, complaint)
+        self._complaint = complaint
+
+    async def _list(self) -> None:
+        uids: set[str] = set()
+        fetching = self._fetch_page("")
+        try:
+            while True:
+                page = await _decode_envelope(_decode_page, await fetching)
+                if token := page.metadata.continue_token:
+                    fetching = self._fetch_page(token)
+                    await asyncio.sleep(0)  # Lets the request leave, so the server works while we decode.
+                for raw in page.items or ():
+                    uids.add(_decode_identified(raw).metadata.uid)
+                    self._deliver(raw, self._sink.updated)
+                    if time.monotonic() > self._slice_ends:
+                        await self._yield()
+                if not token:
+                    break
+                await self._sink.drained()
+        finally:
+            if not fetching.cancel() and not fetching.cancelled():
+                fetching.exception()  # Marks a failed prefetch as seen.
+        self._finish_list(uids, page.metadata.resource_version)
+
+    def _fetch_page(self, token: str) -> asyncio.Task[bytes]:
+        params: Params = {"fieldSelector": self._selector, "limit": PAGE_SIZE, "continue": token}
+        request = self._client.request("GET", self.resource.path(), params=params, timeout=65)
+        return asyncio.create_task(request, name=f"list {self.resource}")
+
+    def _finish_list(self, uids: set[str], version: str) -> None:
+        self._version = version
+        self.served = bool(version)
+        self._sink.listed(uids)
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        seconds = round(self._watch_seconds * random.uniform(1, 1.25))
+        params: Params = {
+            "fieldSelector": self._selector,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+        }
+        splitter = LineSplitter()
+        chunks = self._client.stream(self.resource.path(), params, silence=1.25 * seconds + 1)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                await self._apply(splitter.feed(chunk))
+                if not self._version:
+                    break
+        self._complaint = ""
+
+    async def _apply(self, lines: list[bytes]) -> None:
+        last = None
+        try:
+            for line in lines:
+                change = await _decode_envelope(_decode_change, line)
+                if change.type == "ERROR":
+                    raise ApiError.from_reply(500, bytes(change.object))
+                if change.type == "DELETED":
+                    if not self._deliver(change.object, self._sink.deleted):
+                        # The sink may hold an earlier, readable version. Only a list can sweep that.
+                        last, self._version = None, ""
+                        return
+                elif change.type != "BOOKMARK":
+                    self._deliver(change.object, self._sink.updated)
+                last = change.object
+                if time.monotonic() > self._slice_ends:
+                    await self._yield()
+        finally:
+            if last is not None:  # Only the last version of a batch matters, which saves a pass.
+                self._version = _decode_identified(last).metadata.resource_version
+                self._complaint = ""
+
+    def _deliver(self, raw: msgspec.Raw, receive: Callable[[T], None]) -> bool:
+        try:
+            obj = self._decode(raw)
+        except (ValueError, RecursionError) as error:
+            uid = _decode_identified(raw).metadata.uid
+            log.warning("Skipping the %s with UID %s: %.200s", self.resource.kind, uid, error)
+            return False
+        receive(obj)
+        return True
+
+    async def _yield(self) -> None:
+        await asyncio.sleep(0)
+        self._slice_ends = time.monotonic() + _SLICE_SECONDS
+
+
+async def _decode_envelope(decode: Callable[[bytes], T], document: bytes) -> T:
+    try:
+        return decode(document)
+    except RecursionError:
+        return decode(await asyncio.to_thread(prune, document))

@@ -1,0 +1,125 @@
+"""The kinds that muster reads or writes, and where the API server keeps them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import quote
+
+from muster.errors import UserError
+
+
+@dataclass(frozen=True)
+class Resource:
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool
+
+    @cached_property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(
+        self, namespace: str | None = None, name: str | None = None, subresource: str | None = None
+    ) -> str:
+        """The URL path of a collection or an object. A cluster-scoped kind ignores `namespace`."""
+        path = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        if namespace and self.namespaced:
+            path += f"/namespaces/{_segment(namespace)}"
+        path += f"/{self.plural}"
+        if name is not None:
+            path += f"/{_segment(name)}"
+        return f"{path}/{subresource}" if subresource else path
+
+    def __str__(self) -> str:
+        """The name that kubectl and RBAC messages use."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+def _segment(name: str) -> str:
+    # These would address the collection or its parent: a DELETE must never get there by accident.
+    if name in ("", ".", ".."):
+        raise UserError(f"{name!r} is not the name of an object")
+    return quote(name, safe="")
+
+
+_BY_KIND: dict[tuple[str, str], Resource] = {}
+
+
+def _known(api_version: str, plural: str, kind: str, *, namespaced: bool) -> Resource:
+    group, _, version = api_version.rpartition("/")
+    resource = _BY_KIND[api_version, kind] = Resource(group, version, plural, kind, namespaced)
+    return resource
+
+
+def for_kind(api_version: str, kind: str) -> Resource:
+    try:
+        return _BY_KIND[api_version, kind]
+    except KeyError:
+        raise UserError(f"muster does not know the kind {kind!r} of {api_version!r}") from None
+
+
+PODS = _known("v1", "pods", "Pod", namespaced=True)
+NODES = _known("v1", "nodes", "Node", namespaced=False)
+NAMESPACES = _known("v1", "namespaces", "Namespace", namespaced=False)
+SERVICES = _known("v1", "services", "Service", namespaced=True)
+SERVICE_ACCOUNTS = _known("v1", "serviceaccounts", "ServiceAccount", namespaced=True)
+CONFIG_MAPS = _known("v1", "configmaps", "ConfigMap", namespaced=True)
+REPLICATION_CONTROLLERS = _known("v1", "replicationcontrollers", "ReplicationController", namespaced=True)
+PERSISTENT_VOLUMES = _known("v1", "persistentvolumes", "PersistentVolume", namespaced=False)
+PERSISTENT_VOLUME_CLAIMS = _known("v1", "persistentvolumeclaims", "PersistentVolumeClaim", namespaced=True)
+REPLICA_SETS = _known("apps/v1", "replicasets", "ReplicaSet", namespaced=True)
+STATEFUL_SETS = _known("apps/v1", "statefulsets", "StatefulSet", namespaced=True)
+DEPLOYMENTS = _known("apps/v1", "deployments", "Deployment", namespaced=True)
+DAEMON_SETS = _known("apps/v1", "daemonsets", "DaemonSet", namespaced=True)
+JOBS = _known("batch/v1", "jobs", "Job", namespaced=True)
+CRON_JOBS = _known("batch/v1", "cronjobs", "CronJob", namespaced=True)
+POD_DISRUPTION_BUDGETS = _known("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget", namespaced=True)
+PRIORITY_CLASSES = _known("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass", namespaced=False)
+RUNTIME_CLASSES = _known("node.k8s.io/v1", "runtimeclasses", "RuntimeClass", namespaced=False)
+STORAGE_CLASSES = _known("storage.k8s.io/v1", "storageclasses", "StorageClass", namespaced=False)
+CSI_NODES = _known("storage.k8s.io/v1", "csinodes", "CSINode", namespaced=False)
+CSI_DRIVERS = _known("storage.k8s.io/v1", "csidrivers", "CSIDriver", namespaced=False)
+CSI_STORAGE_CAPACITIES = _known(
+    "storage.k8s.io/v1", "csistoragecapacities", "CSIStorageCapacity", namespaced=True
+)
+VOLUME_ATTACHMENTS = _known("storage.k8s.io/v1", "volumeattachments", "VolumeAttachment", namespaced=False)
+RESOURCE_CLAIMS = _known("resource.k8s.io/v1", "resourceclaims", "ResourceClaim", namespaced=True)
+RESOURCE_CLAIM_TEMPLATES = _known(
+    "resource.k8s.io/v1", "resourceclaimtemplates", "ResourceClaimTemplate", namespaced=True
+)
+RESOURCE_SLICES = _known("resource.k8s.io/v1", "resourceslices", "ResourceSlice", namespaced=False)
+DEVICE_CLASSES = _known("resource.k8s.io/v1", "deviceclasses", "DeviceClass", namespaced=False)
+EVENTS = _known("events.k8s.io/v1", "events", "Event", namespaced=True)
+LEASES = _known("coordination.k8s.io/v1", "leases", "Lease", namespaced=True)
+SCHEDULING_PROFILES = _known(
+    "scheduling.muster.dev/v1alpha1", "schedulingprofiles", "SchedulingProfile", namespaced=False
+)
+POD_GROUPS = _known("scheduling.muster.dev/v1alpha1", "podgroups", "PodGroup", namespaced=True)
+COMMUNITY_POD_GROUPS = _known("scheduling.x-k8s.io/v1alpha1", "podgroups", "PodGroup", namespaced=True)
+CRDS = _known(
+    "apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", namespaced=False
+)
+ROLES = _known("rbac.authorization.k8s.io/v1", "roles", "Role", namespaced=True)
+ROLE_BINDINGS = _known("rbac.authorization.k8s.io/v1", "rolebindings", "RoleBinding", namespaced=True)
+CLUSTER_ROLES = _known("rbac.authorization.k8s.io/v1", "clusterroles", "ClusterRole", namespaced=False)
+CLUSTER_ROLE_BINDINGS = _known(
+    "rbac.authorization.k8s.io/v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False
+)
+TOKEN_REVIEWS = _known("authentication.k8s.io/v1", "tokenreviews", "TokenReview", namespaced=False)
+SUBJECT_ACCESS_REVIEWS = _known(
+    "authorization.k8s.io/v1", "subjectaccessreviews", "SubjectAccessReview", namespaced=False
+)
+VALIDATING_ADMISSION_POLICIES = _known(
+    "admissionregistration.k8s.io/v1",
+    "validatingadmissionpolicies",
+    "ValidatingAdmissionPolicy",
+    namespaced=False,
+)
+VALIDATING_ADMISSION_POLICY_BINDINGS = _known(
+    "admissionregistration.k8s.io/v1",
+    "validatingadmissionpolicybindings",
+    "ValidatingAdmissionPolicyBinding",
+    namespaced=False,
+)
+FLOW_SCHEMAS = _known("flowcontrol.apiserver.k8s.io/v1", "flowschemas", "FlowSchema", namespaced=False)
