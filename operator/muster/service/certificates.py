@@ -1,0 +1,81 @@
+"""The certificate of muster's own HTTPS port."""
+
+import ipaddress
+import logging
+import socket
+import ssl
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from muster.errors import UserError
+from muster.kube.tls import load_key_pair
+
+log = logging.getLogger(__name__)
+
+
+def serving_context(cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
+    """Serve the given pair, following it as it is renewed, or else a self-signed one kept in memory."""
+    if cert_file is None and key_file is None:
+        return _context(self_signed_key_pair())
+    if cert_file is None or key_file is None:
+        raise UserError("--tls-cert-file and --tls-private-key-file must be given together")
+    files = _KeyPairFiles(cert_file, key_file)
+    context = files.current()
+
+    def use_current(connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object) -> None:
+        connection.context = files.current()
+
+    context.sni_callback = use_current  # Called on every handshake, with or without a server name.
+    return context
+
+
+class _KeyPairFiles:
+    def __init__(self, *paths: Path) -> None:
+        self._paths = paths
+        self._pem = b""
+        self._context: ssl.SSLContext | None = None
+
+    def current(self) -> ssl.SSLContext:
+        try:
+            pem = b"\n".join(path.read_bytes() for path in self._paths)
+            if self._context is None or pem != self._pem:
+                self._pem = pem
+                self._context = _context(pem)
+        except OSError as error:
+            cause = "they are not a matching, unencrypted PEM pair"
+            if not isinstance(error, ssl.SSLError):
+                cause = f"{error.filename}: {error.strerror}"
+            if self._context is None:
+                raise UserError(f"cannot use --tls-cert-file and --tls-private-key-file: {cause}") from None
+            log.warning("Keeping the old serving certificate and key: %s", cause)
+        return self._context
+
+
+def _context(key_pair: bytes) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    load_key_pair(context, key_pair)
+    return context
+
+
+def self_signed_key_pair() -> bytes:
+    """A certificate for loopback, then its key, in PEM."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"muster@{socket.gethostname()}"[:64])])
+    addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", "::1")]
+    now = datetime.now(UTC)
+    builder = x509.CertificateBuilder(
+        issuer_name=name,
+        subject_name=name,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - timedelta(hours=1),
+        not_valid_after=now + timedelta(days=3650),
+    ).add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost"), *addresses]), critical=False)
+    certificate = builder.sign(key, SHA256()).public_bytes(Encoding.PEM)
+    return certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
