@@ -140,14 +140,16 @@ class ControlPlane:
     def stop_controllers(self) -> None:
         self._stop("kube-controller-manager")
 
-    def start_muster(self, *flags: str, kubeconfig: Path | None = None) -> Process:
+    def start_muster(
+        self, *flags: str, kubeconfig: Path | None = None, env: dict[str, str] | None = None
+    ) -> Process:
         """Later flags override the defaults: no leader election and no port."""
         defaults = [
             f"--kubeconfig={kubeconfig or self.kubeconfig}",
             "--leader-elect=false",
             "--secure-port=0",
         ]
-        return self.workspace.spawn("muster", [sys.executable, "-m", "muster", "run", *defaults, *flags])
+        return self.workspace.spawn("muster", [sys.executable, "-m", "muster", "run", *defaults, *flags], env)
 
     def start_kube_scheduler(self, *flags: str, config: dict[str, object] | None = None) -> Process:
         """The real one, as its own user, with no client rate limit. `config` adds to its configuration."""
