@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint unit e2e crds bench
+.PHONY: demo test lint unit e2e e2e-kind crds bench
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -19,6 +19,9 @@ unit: .venv/installed
 
 e2e: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile e2e
+
+e2e-kind: .venv/installed  ## The e2e tests that need no sandbox, on the image in kind. Needs Docker.
+	e2e/kind.sh $(BIN)/pytest -q e2e
 
 crds: .venv/installed  ## Regenerate crds/ from the models.
 	$(BIN)/python -m muster.api.crds crds

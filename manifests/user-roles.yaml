@@ -1,0 +1,25 @@
+# These add to the built-in roles. Nothing here lets anyone write a SchedulingProfile: that takes cluster-admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [scheduling.muster.dev]
+    resources: [podgroups, schedulingprofiles]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [scheduling.muster.dev, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [create, update, patch, delete, deletecollection]
