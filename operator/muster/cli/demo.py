@@ -1,7 +1,6 @@
 """`muster demo`: the story, on a sandbox of its own."""
 
-from rich.console import Console
-
+from muster.cli import terminal
 from muster.sandbox import story
 from muster.sandbox.narrator import Narrator
 from muster.sandbox.session import run_sandbox
@@ -9,6 +8,5 @@ from muster.sandbox.session import run_sandbox
 
 def command() -> None:
     """Watch live profiles, a gang and a preemption on a throwaway cluster. Takes under a minute."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print("Starting a real Kubernetes control plane with simulated nodes, and muster...")
-    run_sandbox(story.NODES, lambda sandbox: story.tell(Narrator(sandbox.client, console)))
+    terminal.say("Starting a real Kubernetes control plane with simulated nodes, and muster...")
+    run_sandbox(story.NODES, lambda sandbox: story.tell(Narrator(sandbox.client, terminal.stdout)))

@@ -1,0 +1,1 @@
+"""Races muster against the real kube-scheduler on a real API server."""

@@ -1,0 +1,206 @@
+"""The ways to measure a heat. Each starts the contender and returns figures named in `results.FIGURES`."""
+
+import asyncio
+import itertools
+import socket
+import statistics
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import TypeVar
+
+import aiohttp
+
+from benchmarks.heat import Heat
+from benchmarks.scene import BACKGROUND, BACKLOG
+from muster.kube.resources import EVENTS, LEASES, PODS
+from muster.sandbox.control_plane import LOOPBACK
+from muster.sandbox.install import create_all, for_each
+from muster.sandbox.nodes import Manifest
+
+T = TypeVar("T")
+Figures = dict[str, float]
+Measurement = Callable[[Heat], Awaitable[Figures]]
+
+ARRIVALS_PER_SECOND = 100
+UPDATES_PER_SECOND = 100
+IDLE_SECONDS = 10
+
+
+async def drain(heat: Heat) -> Figures:
+    """The pace from the first bind to the last."""
+    await heat.start()
+    await _all_bound(heat)
+    return await _costs(heat) | _pace(heat)
+
+
+async def drain_what_fits(heat: Heat) -> Figures:
+    await heat.start()
+    await heat.until(lambda: len(heat.observer.judged) == len(heat.scene.pods))
+    return await _costs(heat) | _pace(heat)
+
+
+async def drain_by_preempting(heat: Heat) -> Figures:
+    """The pace from the start of the process, since much of the work may come before the first bind."""
+    await heat.start()
+    await _all_bound(heat)
+    seconds = max(heat.observer.bound.values()) - heat.started
+    evicted = heat.scene.running_count - await heat.count(PODS, BACKGROUND)
+    return await _costs(heat) | {"pods_per_second": len(heat.observer.bound) / seconds, "evicted": evicted}
+
+
+async def drain_in_churn(heat: Heat) -> Figures:
+    """Running pods change status at a fixed rate, however fast the contender is."""
+    names = [each.name(index) for each in heat.scene.running for index in range(len(each.nodes))]
+
+    async def churn() -> None:
+        async with asyncio.TaskGroup() as updates:
+            async for serial, name in _paced(enumerate(itertools.cycle(names)), UPDATES_PER_SECOND):
+                patch = {"status": {"message": f"update {serial}"}}
+                updates.create_task(heat.client.patch(PODS, name, patch, BACKGROUND, subresource="status"))
+
+    heat.alongside(churn())
+    return await drain(heat)
+
+
+async def ceiling(heat: Heat) -> Figures:
+    """Bindings posted with no decision, no Event and no watch but the observer's."""
+    nodes = [each["metadata"]["name"] for each in heat.scene.objects if each["kind"] == "Node"]
+
+    async def bind(pair: tuple[Manifest, str]) -> None:
+        name = pair[0]["metadata"]["name"]
+        binding = {"metadata": {"name": name}, "target": {"name": pair[1]}}
+        await heat.client.request("POST", PODS.path(BACKLOG, name, "binding"), binding)
+
+    await for_each(zip(heat.scene.pods, itertools.cycle(nodes)), bind)
+    await _all_bound(heat)
+    return _pace(heat)
+
+
+async def latency(heat: Heat) -> Figures:
+    """From just before a pod is posted until its bind is seen. Arrivals never wait for one another."""
+    await heat.start()
+    await _all_bound(heat)
+    created = {}
+    async with asyncio.TaskGroup() as posts:
+        async for pod in _paced(heat.scene.later, ARRIVALS_PER_SECOND):
+            created[pod["metadata"]["name"]] = time.monotonic()
+            posts.create_task(heat.client.create(PODS, pod))
+    await heat.until(lambda: created.keys() <= heat.observer.bound.keys())
+    waits = sorted(1000 * (heat.observer.bound[name] - at) for name, at in created.items())
+    return {"p50_ms": statistics.median(waits), "p99_ms": waits[len(waits) * 99 // 100], "bound": len(waits)}
+
+
+async def idle(heat: Heat) -> Figures:
+    await _start_and_settle(heat)
+    writes, cpu = await heat.writes(), heat.cpu_seconds()
+    await asyncio.sleep(IDLE_SECONDS)
+    return {
+        "idle_cpu_percent": 100 * (heat.cpu_seconds() - cpu) / IDLE_SECONDS,
+        "idle_writes": await heat.writes() - writes,
+        "peak_memory_mb": heat.peak_memory_mb(),
+        "bound": len(heat.observer.bound),
+    }
+
+
+async def plan(heat: Heat) -> Figures:
+    """The time to the first bind is planning, and also the gang's Permit and dry run."""
+    await _start_and_settle(heat)
+    await create_all(heat.client, heat.scene.later)
+    created = time.monotonic()
+    await _all_bound(heat)
+    times = heat.observer.bound.values()
+    return {
+        "plan_seconds": min(times) - created,
+        "bind_seconds": max(times) - min(times),
+        "bound": len(times),
+    }
+
+
+async def stall(heat: Heat) -> Figures:
+    """Probes and renewals from start-up to the last bind. Renewals are due every 2 s."""
+    with socket.create_server((LOOPBACK, 0)) as free:
+        port = free.getsockname()[1]
+    waits: list[float] = []
+    renewals: set[float] = set()
+
+    async def probe() -> None:
+        async with aiohttp.ClientSession() as session:
+            while True:
+                sent = time.monotonic()
+                with suppress(aiohttp.ClientConnectorError):  # It is not listening yet.
+                    async with session.get(f"https://{LOOPBACK}:{port}/livez", ssl=False) as reply:
+                        await reply.read()
+                    waits.append(time.monotonic() - sent)
+                await asyncio.sleep(0.05)
+
+    async def follow_lease() -> None:
+        while True:
+            for lease in await heat.client.list(
+                LEASES, params={"fieldSelector": f"metadata.name={heat.contender}"}
+            ):
+                renewals.add(datetime.fromisoformat(lease["spec"]["renewTime"]).timestamp())
+            await asyncio.sleep(0.5)
+
+    await heat.start(port)
+    heat.alongside(probe())
+    heat.alongside(follow_lease())
+    await _all_bound(heat)
+    drained = time.time()
+    await heat.until(lambda: waits and len(renewals) > 1 and max(renewals) > drained)
+    gaps = (later - earlier for earlier, later in itertools.pairwise(sorted(renewals)))
+    return {
+        "probe_wait_seconds": max(waits),
+        "lease_gap_seconds": max(gaps),
+        "bound": len(heat.observer.bound),
+    }
+
+
+async def _all_bound(heat: Heat) -> None:
+    await heat.until(lambda: len(heat.observer.bound) >= len(heat.scene.pods))
+
+
+async def _start_and_settle(heat: Heat) -> None:
+    await heat.start()
+    await heat.until(lambda: heat.observer.judged)
+    await _steady(heat.writes, 2)
+
+
+async def _steady(read: Callable[[], Awaitable[int]], seconds: float) -> int:
+    """The count, once it has stood still for that long. One that never does is taken after five minutes."""
+    count = await read()
+    for _ in range(round(300 / seconds)):
+        await asyncio.sleep(seconds)
+        previous, count = count, await read()
+        if count == previous:
+            break
+    return count
+
+
+async def _costs(heat: Heat) -> Figures:
+    """Waits for the Events, whose cost counts. If some are missing, it waits longer before it believes so."""
+    events = await _steady(lambda: heat.count(EVENTS), 0.5)
+    if events < len(heat.scene.pods):
+        events = await _steady(lambda: heat.count(EVENTS), 3)
+    cpu, pods = heat.cpu_seconds(), len(heat.scene.pods)
+    return {
+        "cpu_ms_per_pod": 1000 * cpu / pods,
+        "net_cpu_ms_per_pod": 1000 * (cpu - heat.cpu_at_first_bind) / pods,
+        "peak_memory_mb": heat.peak_memory_mb(),
+        "first_bind_seconds": min(heat.observer.bound.values(), default=heat.started) - heat.started,
+        "bound": len(heat.observer.bound),
+        "events": events,
+    }
+
+
+def _pace(heat: Heat) -> Figures:
+    times = heat.observer.bound.values()
+    return {"pods_per_second": (len(times) - 1) / (max(times) - min(times))} if len(times) > 1 else {}
+
+
+async def _paced(items: Iterable[T], per_second: float) -> AsyncIterator[T]:
+    start = time.monotonic()
+    for index, item in enumerate(items):
+        await asyncio.sleep(start + index / per_second - time.monotonic())
+        yield item

@@ -1,0 +1,190 @@
+"""The workloads. Counts are those at full scale."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks import measurements
+from benchmarks.production import production
+from benchmarks.scene import Replicas, Scene, manifest, node, node_name, nodes, pod
+from muster.errors import UserError
+from muster.sandbox.nodes import GPU_DRIVER, HOSTNAME, RACK, ZONE, Manifest, gpu_class, gpu_slice
+
+GROUP = "scheduling.x-k8s.io/pod-group"
+BOTH = ("muster", "kube-scheduler")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    scale: float
+    trace: Path | None
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.scale))
+
+
+def basic(inputs: Inputs) -> Scene:
+    return Scene(nodes(inputs.scaled(5000)), [pod(i) for i in range(inputs.scaled(5000))])
+
+
+def distinct(inputs: Inputs) -> Scene:
+    pods = [pod(i, f"{100 + i % 500}m", f"{200 + i}Mi") for i in range(inputs.scaled(5000))]
+    return Scene(nodes(inputs.scaled(5000)), pods)
+
+
+def trace(inputs: Inputs) -> Scene:
+    def rows(name: str, *columns: str) -> list[list[int]]:
+        assert inputs.trace
+        path = inputs.trace / name
+        try:
+            with path.open(newline="", encoding="utf-8-sig") as file:
+                return [[int(row[column]) for column in columns] for row in csv.DictReader(file)]
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from error
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{path} needs whole numbers in the columns {', '.join(columns)}") from error
+
+    machines = rows("nodes.csv", "cpu_milli", "memory_mib", "gpu")
+    tasks = rows("pods.csv", "cpu_milli", "memory_mib", "num_gpu")[: inputs.scaled(5000)]
+    # The file is ordered by kind of machine, so a smaller scale samples it rather than cutting it short.
+    machines = machines[:: max(1, round(1 / inputs.scale))]
+    return Scene(
+        [node(i, f"{cpu}m", f"{memory}Mi", gpus) for i, (cpu, memory, gpus) in enumerate(machines)],
+        [pod(i, f"{cpu}m", f"{memory}Mi", gpus) for i, (cpu, memory, gpus) in enumerate(tasks)],
+    )
+
+
+def group(index: int, size: int, **spec: Any) -> Manifest:
+    spec = {"minMember": size, **spec}
+    return manifest("scheduling.muster.dev/v1alpha1", "PodGroup", f"gang-{index}", spec=spec)
+
+
+def members(gangs: int, size: int, gpus: int = 0) -> list[Manifest]:
+    return [pod(i, gpus=gpus, labels={GROUP: f"gang-{i // size}"}) for i in range(gangs * size)]
+
+
+def gangs(inputs: Inputs) -> Scene:
+    count = inputs.scaled(50)
+    return Scene([*nodes(inputs.scaled(5000)), *(group(i, 100) for i in range(count))], members(count, 100))
+
+
+def apps(inputs: Inputs, rules: Callable[[dict[str, Any]], dict[str, Any]]) -> Scene:
+    """Ten apps. `rules` gives the fields of a pod's spec from the selector of its app."""
+    labels = [{"app": f"app-{i % 10}"} for i in range(inputs.scaled(5000))]
+    pods = [pod(i, labels=own, **rules({"matchLabels": own})) for i, own in enumerate(labels)]
+    return Scene(nodes(inputs.scaled(5000)), pods)
+
+
+def spread(inputs: Inputs) -> Scene:
+    def rules(selector: dict[str, Any]) -> dict[str, Any]:
+        constraints = [
+            {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": action, "labelSelector": selector}
+            for key, action in [(ZONE, "DoNotSchedule"), (HOSTNAME, "ScheduleAnyway")]
+        ]
+        return {"topologySpreadConstraints": constraints}
+
+    return apps(inputs, rules)
+
+
+def anti_affinity(inputs: Inputs) -> Scene:
+    def rules(selector: dict[str, Any]) -> dict[str, Any]:
+        terms = [{"topologyKey": HOSTNAME, "labelSelector": selector}]
+        return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+    return apps(inputs, rules)
+
+
+def preempt(inputs: Inputs) -> Scene:
+    count = inputs.scaled(1000)
+    urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", None, value=1000)
+    # With no grace period a victim goes at once, so no kubelet is needed.
+    victim = pod(0, "900m", terminationGracePeriodSeconds=0)
+    return Scene(
+        [urgent, *nodes(count)],
+        [pod(i, "3", priorityClassName="urgent") for i in range(count)],
+        [Replicas("victim", victim, [node_name(i % count) for i in range(4 * count)])],
+    )
+
+
+def full(inputs: Inputs) -> Scene:
+    count = inputs.scaled(5000)
+    everywhere = [node_name(i) for i in range(count)]
+    running = [Replicas(f"old-{i}", pod(0, labels={"app": f"old-{i}"}), everywhere) for i in range(30)]
+    return Scene(nodes(count), [pod(i) for i in range(count)], running)
+
+
+def production_mix(inputs: Inputs) -> Scene:
+    return production(inputs.scaled(5000), inputs.scaled(500))
+
+
+def claims(inputs: Inputs) -> Scene:
+    count = inputs.scaled(500)
+    objects = [gpu_class(), *nodes(count), *(gpu_slice(node_name(i), 8) for i in range(count))]
+    spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": GPU_DRIVER}}]}}
+    pods = []
+    for i in range(4 * count):
+        objects.append(manifest("resource.k8s.io/v1", "ResourceClaim", f"claim-{i}", spec=spec))
+        pods.append(pod(i, resourceClaims=[{"name": "gpu", "resourceClaimName": f"claim-{i}"}]))
+    return Scene(objects, pods)
+
+
+def arrivals(inputs: Inputs) -> Scene:
+    """The one pod of the backlog tells when the scheduler has started."""
+    later = [pod(i + 1) for i in range(inputs.scaled(1500))]
+    return Scene(nodes(inputs.scaled(5000)), [pod(0)], later=later)
+
+
+def idle(inputs: Inputs) -> Scene:
+    """Each gang needs eight GPU nodes, and there are seven."""
+    count = inputs.scaled(500)
+    machines = [node(i, gpus=8 if i < 7 else 0) for i in range(inputs.scaled(5000))]
+    return Scene([*machines, *(group(i, 8) for i in range(count))], members(count, 8, gpus=8))
+
+
+def large_gang(inputs: Inputs, **spec: Any) -> Scene:
+    """The members wait for their PodGroup, whose creation starts the clock."""
+    size = inputs.scaled(1000)
+    return Scene(nodes(inputs.scaled(5000)), members(1, size), later=[group(0, size, **spec)])
+
+
+def rack_gang(inputs: Inputs) -> Scene:
+    return large_gang(inputs, topology={"required": RACK})
+
+
+@dataclass(frozen=True)
+class Workload:
+    summary: str
+    scene: Callable[[Inputs], Scene]
+    measure: measurements.Measurement = measurements.drain
+    contenders: tuple[str, ...] = BOTH
+
+
+WORKLOADS = {
+    "basic": Workload("identical pods", basic, contenders=(*BOTH, "ceiling")),
+    "distinct": Workload("no two pods with the same requests", distinct),
+    "trace": Workload("the Alibaba trace's nodes and first 5,000 pods", trace, measurements.drain_what_fits),
+    "gangs": Workload("50 gangs of 100, which kube-scheduler takes as lone pods", gangs),
+    "spread": Workload("10 apps, spread strictly by zone and loosely by host", spread),
+    "anti-affinity": Workload("10 apps, each with required anti-affinity by host", anti_affinity),
+    "preempt": Workload(
+        "1,000 nodes; 1,000 pods that each evict 3", preempt, measurements.drain_by_preempting
+    ),
+    "production": Workload(
+        "500 Deployments behind Services, beside 100 status updates a second",
+        production_mix,
+        measurements.drain_in_churn,
+    ),
+    "claims": Workload("500 nodes of 8 devices; 2,000 pods with a claim each", claims),
+    "arrivals": Workload("time from creation to bind, at 100 pods a second", arrivals, measurements.latency),
+    "idle": Workload("writes and CPU while 500 gangs cannot fit", idle, measurements.idle, ("muster",)),
+    "large-gang": Workload(
+        "time to plan and to bind a gang of 1,000", large_gang, measurements.plan, ("muster",)
+    ),
+    "rack-gang": Workload("the same, inside one rack", rack_gang, measurements.plan, ("muster",)),
+    "full": Workload("identical pods beside 150,000 running ones", full),
+    "stall": Workload(
+        "the longest probe and Lease waits while 150,000 pods are listed", full, measurements.stall
+    ),
+}
