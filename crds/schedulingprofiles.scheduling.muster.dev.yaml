@@ -64,8 +64,8 @@ spec:
                 description: The `spec.schedulerName` of the pods that this profile schedules. Absent means the
                   object's name.
                 type: string
-                maxLength: 253
-                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
               percentageOfNodesToScore:
                 description: Score only this share of the nodes. Absent means all; 0 means kube-scheduler's adaptive
                   share.

@@ -11,7 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from muster.api.conditions import Conditions
 from muster.api.faults import Fault, InvalidSpec, quoted, refuse, repeats
 from muster.api.model import MAX_INT32, Duration, Model, rule
-from muster.api.names import LabelKey, ObjectName
+from muster.api.names import LabelKey
 
 MAX_PLUGINS = 256
 MAX_EXTENDERS = 32
@@ -215,7 +215,7 @@ Extenders = Annotated[list[ExtenderSpec], Field(max_length=MAX_EXTENDERS), After
 class ProfileSpec(Model):
     """A profile of a KubeSchedulerConfiguration, with its extenders. Empty means the defaults."""
 
-    scheduler_name: ObjectName | None = None
+    scheduler_name: LabelKey | None = None
     """The `spec.schedulerName` of the pods that this profile schedules. Absent means the object's name."""
     percentage_of_nodes_to_score: Percentage | None = None
     """Score only this share of the nodes. Absent means all; 0 means kube-scheduler's adaptive share."""

@@ -1,6 +1,7 @@
 """Access to a manifest that no API server has checked: a value of the wrong type is a fault with a path."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -82,3 +83,15 @@ def copied(value: T) -> T:
     if isinstance(value, list):
         return [copied(item) for item in value]  # type: ignore[return-value]
     return value
+
+
+def without(value: Any, paths: Collection[FieldPath]) -> Any:
+    """A copy of a JSON value that lacks what is at each of `paths`."""
+    if not paths or not isinstance(value, dict | list):
+        return value
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    below: defaultdict[str | int, set[FieldPath]] = defaultdict(set)
+    for path in filter(None, paths):
+        below[path[0]].add(path[1:])
+    kept = {step: without(item, below[step]) for step, item in entries if () not in below[step]}
+    return kept if isinstance(value, dict) else list(kept.values())

@@ -1,4 +1,4 @@
-"""YAML and JSON text to JSON values, within limits.
+"""YAML and JSON text to JSON values, within limits, and back.
 
 Values are built straight from libyaml's events. That is several times as fast as PyYAML's own loader,
 holds each distinct string once, and leaves the meaning of scalars, aliases and repeated keys to us.
@@ -7,7 +7,7 @@ holds each distinct string once, and leaves the meaning of scalars, aliases and 
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -86,6 +86,8 @@ def _problem(text: str, error: yaml.YAMLError) -> tuple[int, str]:
         line = text.encode().count(b"\n", 0, error.position) + 1
         return line, f"the control character U+{error.character:04X} is not allowed"
     assert isinstance(error, yaml.MarkedYAMLError) and error.problem_mark
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may reach its own limit first.
+        return error.problem_mark.line + 1, _TOO_DEEP
     # What was left open is at fault, not the later place where that came to light.
     unclosed = error.context in ("while scanning a simple key", "while scanning a quoted scalar")
     mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
@@ -220,3 +222,19 @@ def _merged(value: object, event: Any) -> dict[str, Any]:
 
 def _at(event: Any, message: str) -> Malformed:
     return Malformed(event.start_mark.line + 1, message)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """PyYAML alone would leave `y` and `1e3` unquoted, which kubectl does not read as strings."""
+        return self.represent_scalar(_TAG + "str", text, style=None if scalars.plain(text) is text else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(documents: Iterable[Any]) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False)

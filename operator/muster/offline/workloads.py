@@ -116,6 +116,7 @@ def _revision(spec: Fields) -> str:
 def _replica_set(deployment: Json, spec: Fields) -> Json:
     revision = _revision(spec)
     replica_set = _owned("apps/v1", "ReplicaSet", f"-{revision}", spec.child("template"), deployment)
+    replica_set["metadata"]["labels"]["pod-template-hash"] = revision
     own = Fields(copied({key: spec.data.get(key) for key in ("replicas", "selector", "template")}), spec.path)
     for labels in (
         own.made("selector").made("matchLabels"),
@@ -146,6 +147,7 @@ def _stateful_replicas(owner: Json, spec: Fields) -> Iterator[Json]:
         for volume, template in templates.items():
             claim = _owned("v1", "PersistentVolumeClaim", "", template, owner)
             claim["metadata"]["name"] = f"{volume}-{name}-{ordinal}"
+            claim["metadata"]["labels"] |= spec.child("selector").string_map("matchLabels")
             del claim["metadata"]["ownerReferences"]  # These claims outlive the StatefulSet.
             claimed.append(
                 {"name": volume, "persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}}
