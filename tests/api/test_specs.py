@@ -52,6 +52,10 @@ def test_a_timeout_of_zero_means_the_default():
     assert parse(ProfileSpec, with_extender(httpTimeout="0s")).extenders[0].http_timeout == 5
 
 
+def test_a_required_field_cannot_be_null():
+    assert refusal(PodGroupSpec, {"minMember": None}) == "minMember: is required"
+
+
 def test_the_community_group_is_read_leniently():
     assert parse(CommunityPodGroupSpec, {"queue": "a"}).min_member is None
 

@@ -135,12 +135,14 @@ def _message(error: ErrorDetails) -> str:
 
 def _path_in(data: Any, error: ErrorDetails) -> FieldPath:
     """The error's location, without the steps that pydantic adds for keys and for members of unions."""
+    names_a_field = error["type"] in ("missing", "extra_forbidden")
+    steps, last = (error["loc"][:-1], error["loc"][-1:]) if names_a_field else (error["loc"], ())
     path = []
-    for step in error["loc"]:
+    for step in steps:
         if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
             path.append(step)
             data = data[step]  # type: ignore[index]
-    return (*path, error["loc"][-1]) if error["type"] == "missing" else tuple(path)
+    return (*path, *last)
 
 
 def _fields_at(model: type[BaseModel], path: FieldPath) -> list[str]:

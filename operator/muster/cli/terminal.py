@@ -1,12 +1,18 @@
 """Where commands print. Colour goes only to terminals, and users' text stays text."""
 
+import io
 import re
+import sys
 
 from rich.console import Console
 from rich.text import Text
 
 # Control characters but the line feed, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+# A name that the locale cannot spell is no reason to crash.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")
 
 # A plain string is never read as markup, so styles are given with `text`.
 stdout = Console(markup=False, emoji=False, highlight=False)

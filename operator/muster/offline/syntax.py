@@ -51,9 +51,13 @@ def values(text: str) -> list[tuple[Any, Span]]:
         return list(_Builder(text).documents())
     except yaml.YAMLError as error:
         line, problem = _problem(text, error)
-        if not_json and not_json.lineno >= line:
+        if not_json and (not_json.lineno >= line or _likely_cause(text, not_json.lineno)):
             line, problem = not_json.lineno, f"not valid JSON: {not_json.msg.removesuffix(' at')}"
-        raise Malformed(line, _likely_cause(text, line) or problem) from None
+        # A line that lacks its ": " runs on into the next, where the parser stumbles.
+        for suspect in (line, line - 1) if "mapping values" in problem else (line,):
+            if cause := _likely_cause(text, suspect):
+                raise Malformed(suspect, cause) from None
+        raise Malformed(line, problem) from None
 
 
 def _json_values(text: str) -> Iterator[tuple[Any, Span]]:
@@ -98,7 +102,8 @@ def _problem(text: str, error: yaml.YAMLError) -> tuple[int, str]:
 _CAUSES = (
     (r"\{\{|\{%", _TEMPLATE),
     (r"^[ -]*\t", "a tab cannot indent YAML; use spaces"),
-    (r"^ *\xa0", "a no-break space cannot indent YAML; use ordinary spaces"),
+    (r"(^ *|:|-)\xa0", "there is a no-break space here; use an ordinary one"),
+    (r"^```", "this is a Markdown fence; delete the line"),
     (r"^(<{7}|={7}|>{7})", "this is an unresolved merge conflict"),
     (r"^\s*/[/*]", "neither YAML nor JSON has comments of this kind"),
 )

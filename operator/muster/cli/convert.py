@@ -1,0 +1,28 @@
+"""`muster convert`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from muster.cli import terminal
+from muster.offline.convert import convert
+from muster.offline.documents import read_documents
+from muster.offline.syntax import as_yaml
+
+
+def command(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A KubeSchedulerConfiguration, a Policy or a ConfigMap with one; - for standard input.",
+        ),
+    ],
+) -> None:
+    """Print SchedulingProfiles for kube-scheduler's configuration. Notices go to standard error."""
+    conversion = convert(read_documents([file]), str(file))
+    for notice in conversion.notices:
+        terminal.notice(notice)
+    sys.stdout.write(as_yaml(conversion.profiles))

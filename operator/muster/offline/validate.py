@@ -1,0 +1,167 @@
+"""Checks profiles, groups and configuration files with the operator's own code, and no cluster."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field, field_validator
+
+from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
+from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted
+from muster.api.model import Model
+from muster.api.names import COMMUNITY_GROUP, KUBE_SCHEDULER_NAME, LabelKey, LabelValue, ObjectName
+from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroupSpec
+from muster.api.profile import ProfileSpec
+from muster.errors import UserError
+from muster.offline.configfile import check_profiles, check_version, plugin_faults
+from muster.offline.documents import Document, files_in, read_file
+from muster.offline.fields import without
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass
+class Report:
+    checked: Counter[str] = field(default_factory=Counter)
+    """How many objects of each kind were checked."""
+    faults: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
+class _Metadata(Model):
+    name: ObjectName
+    namespace: LabelValue = ""
+    labels: dict[LabelKey, LabelValue] = {}
+    annotations: dict[LabelKey, str] = {}
+    creation_timestamp: Any = None
+    deletion_grace_period_seconds: Any = None
+    deletion_timestamp: Any = None
+    finalizers: Any = None
+    generate_name: Any = None
+    generation: Any = None
+    managed_fields: Any = None
+    owner_references: Any = None
+    resource_version: Any = None
+    self_link: Any = None
+    uid: Any = None
+
+
+class _GroupMetadata(_Metadata):
+    @field_validator("name")
+    @classmethod
+    def _can_be_a_label_value(cls, name: str) -> str:
+        if len(name) > MAX_NAME_LENGTH:
+            raise ValueError(
+                f"must be at most {MAX_NAME_LENGTH} characters, since pods carry it as a label value"
+            )
+        return name
+
+
+class _Manifest(Model):
+    api_version: Literal["scheduling.muster.dev/v1alpha1"]
+    kind: Literal["SchedulingProfile", "PodGroup"]
+    metadata: _Metadata
+    spec: Any = None
+    status: Any = None
+
+
+class _Group(_Manifest):
+    metadata: _GroupMetadata
+    spec: Any = Field()
+
+
+class _CommunityGroup(_Manifest):
+    api_version: Literal["scheduling.x-k8s.io/v1alpha1"]  # type: ignore[assignment]
+
+
+def validate(paths: Iterable[str | Path]) -> Report:
+    """Every fault in files, folders and `-`, each as `file:line: field: message`."""
+    report = Report()
+    claims: dict[str, Document] = {}
+    for path in files_in(paths):
+        try:
+            documents = read_file(path)
+        except UserError as error:
+            report.faults.append(str(error))
+            continue
+        for document in documents:
+            check = _Check(document, claims)
+            if check.run():
+                report.checked[document.kind] += 1
+            check.faults.sort(key=lambda fault: document.line(fault.path))
+            report.faults += map(document.describe, check.faults)
+            report.notices += map(document.describe, check.notices)
+    return report
+
+
+@dataclass
+class _Check:
+    document: Document
+    claims: dict[str, Document]
+    """The first profile to claim each scheduler name."""
+    faults: list[Fault] = field(default_factory=list)
+    notices: list[Fault] = field(default_factory=list)
+
+    def run(self) -> bool:
+        """Returns False for an object that is none of muster's business."""
+        kind, data = self.document.kind, self.document.data
+        group = self.document.api_version.partition("/")[0]
+        if kind == CONFIGURATION_KIND:
+            self._configuration()
+        elif kind == "SchedulingProfile":
+            self._profile()
+        elif kind == "PodGroup" and group == COMMUNITY_GROUP:
+            self._parse(_CommunityGroup, data)
+            self._parse(CommunityPodGroupSpec, self._spec(), ("spec",))
+        elif kind == "PodGroup" and ("muster" in group or "." not in group):
+            self._parse(_Group, data)
+            if data.get("spec") is not None:
+                self._parse(PodGroupSpec, data["spec"], ("spec",))
+        elif "muster" in group:
+            self._parse(_Manifest, data)
+        else:
+            return False
+        return True
+
+    def _spec(self) -> object:
+        spec = self.document.data.get("spec")
+        return {} if spec is None else spec
+
+    def _parse(self, model: type[M], data: object, at: FieldPath = ()) -> M | None:
+        """Records the faults, and returns what parses without the fields at fault, for further checks."""
+        seen: set[FieldPath] = set()
+        while True:
+            try:
+                return parse(model, without(data, seen))
+            except InvalidSpec as error:
+                new = [fault for fault in error.faults if fault.path not in seen]
+                self.faults += (fault.under(*at) for fault in new)
+                # Taking an entry out of a list would shift the paths of those after it.
+                if not new or not all(fault.path and isinstance(fault.path[-1], str) for fault in new):
+                    return None
+                seen.update(fault.path for fault in new)
+
+    def _profile(self) -> None:
+        manifest = self._parse(_Manifest, self.document.data)
+        spec = self._parse(ProfileSpec, self._spec(), ("spec",))
+        name = (spec and spec.scheduler_name) or (manifest and manifest.metadata.name) or ""
+        if spec:
+            self.faults += (fault.under("spec") for fault in plugin_faults(name, spec))
+        path = ("spec", "schedulerName") if spec and spec.scheduler_name else ("metadata", "name")
+        if name and (first := self.claims.setdefault(name, self.document)) is not self.document:
+            message = (
+                f"the scheduler name {quoted(name)} is already claimed by the profile at {first.where()}"
+            )
+            self.faults.append(Fault(path, message))
+        if name == KUBE_SCHEDULER_NAME:
+            self.notices.append(Fault(path, "is served only if muster runs with --replace-default-scheduler"))
+
+    def _configuration(self) -> None:
+        try:
+            check_version(self.document)
+            if configuration := self._parse(KubeSchedulerConfiguration, self.document.data):
+                check_profiles(configuration)
+        except InvalidSpec as error:
+            self.faults += error.faults
