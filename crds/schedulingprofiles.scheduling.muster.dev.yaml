@@ -766,7 +766,7 @@ spec:
                       description: How long a call may take, such as "30s". Absent or 0 means 5s.
                       type: string
                       maxLength: 64
-                      pattern: ^[-+]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$
+                      pattern: ^[-+]?(0|(([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$
                     nodeCacheCapable:
                       description: Send the names of nodes instead of whole Node objects.
                       type: boolean

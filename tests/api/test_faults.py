@@ -76,7 +76,7 @@ def test_durations_are_read_as_go_reads_them_and_written_back(text, seconds):
     assert parse(Args, args.model_dump()) == args
 
 
-@pytest.mark.parametrize("text", [30, "30", "", "1d", "s", "1s\n", "9999999999h"])
+@pytest.mark.parametrize("text", [30, "30", "", "1d", "s", "1s\n", "9999999999h", "111s" * 15 + "!"])
 def test_other_durations_are_refused(text):
     assert faults({"waitFor": text})[0].startswith("spec.waitFor: must be")
 

@@ -43,7 +43,7 @@ def rule(expression: str, message: str) -> dict[str, Any]:
 
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_TERM = rf"([0-9]+\.?[0-9]*|\.[0-9]+)({'|'.join(_SECONDS)})"
+_TERM = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
 _DURATION = rf"^[-+]?(0|({_TERM})+)$"
 _MAX_DURATION_LENGTH = 64
 _MAX_SECONDS = 2**63 / 1e9

@@ -49,7 +49,7 @@ class _Syntax:
 
 
 LabelKey = Annotated[
-    str, _Syntax(f"({_SUBDOMAIN}/)?{_WORD}", 317, 'a qualified name, such as "example.com/rack"')
+    str, _Syntax(f"({_SUBDOMAIN}/)?{_WORD}", 317, 'a qualified name, such as "name" or "example.com/name"')
 ]
 LabelValue = Annotated[
     str, _Syntax(f"({_WORD})?", 63, 'a label value: up to 63 letters and digits, with "-", "_" or "." inside')
