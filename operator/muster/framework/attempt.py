@@ -1,0 +1,250 @@
+"""One pod's pass through a profile's filters and scores."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from muster.framework.diagnosis import Diagnosis, Finding
+from muster.framework.handle import CycleState
+from muster.framework.plugin import MAX_NODE_SCORE, FilterPlugin, Plugin, Reads, ScorePlugin
+from muster.framework.runtime import Framework, Verdict, ask, call
+from muster.framework.status import SKIP, Code, PluginError, Rejection
+from muster.objects.pod import Pod
+from muster.state.arrays import Mask, Rows, Vector, only
+from muster.state.journal import Column
+from muster.state.placement import NO_CHOICES
+
+_NODE, _NODE_AND_PODS = Reads.NODE, Reads.NODE_AND_PODS
+_UNLIMITED = 2**31
+
+
+class Attempt:
+    """Constructing it runs PreFilter. Every answer after that is about the cluster as it is just then.
+
+    A filter is *local* if its answer for a node depends on that node alone, and *static* if not even
+    on the node's pods. Methods raise PluginError.
+    """
+
+    def __init__(self, framework: Framework, pod: Pod, peers: Sequence[Pod] = ()) -> None:
+        self.framework = framework
+        self.pod = pod
+        self.state = CycleState()
+        self.state.peers = peers
+        self.refusal: Verdict | None = None
+        """PreFilter's reason for rejecting every node."""
+        self.narrowings: list[Verdict] = []
+        self._cluster = framework.handle.cluster
+        self._nodes = self._cluster.nodes
+        skipped: list[Plugin] = []
+        with framework.timer(framework.name, "PreFilter"):
+            for plugin in framework.pre_filter:
+                status = ask("PreFilter", plugin, plugin.pre_filter, self.state, pod)
+                if status is SKIP:
+                    skipped.append(plugin)
+                elif status and status.code is Code.NARROW:
+                    self.narrowings.append(Verdict(plugin, status))
+                elif status:
+                    self.refusal = Verdict(plugin, status)
+                    if status.code is Code.UNRESOLVABLE:
+                        break
+        self.filters = [plugin for plugin in framework.filter if plugin not in skipped]
+        self.static = [plugin for plugin in self.filters if plugin.reads is _NODE]
+        self.local = [plugin for plugin in self.filters if plugin.reads is _NODE_AND_PODS]
+        self.distant = [plugin for plugin in self.filters if plugin.reads not in (_NODE, _NODE_AND_PODS)]
+
+    def key(self) -> Hashable:
+        """Equal for pods that every filter treats alike."""
+        plugins: list[Plugin] = [*self.filters, *(each.plugin for each in self.narrowings)]
+        if self.refusal or any(plugin.reads is Reads.ANYTHING for plugin in plugins):
+            return self.pod.uid
+        return tuple([(plugin, call("Filter", plugin, plugin.cache_key, self.pod)) for plugin in plugins])
+
+    # Filtering
+
+    def usable(self) -> Mask:
+        """The nodes that would suit the pod if nothing were in its way."""
+        if self.refusal:
+            return np.zeros_like(self._nodes.present)
+        mask = self._nodes.present.copy()
+        for narrowing in self.narrowings:
+            mask &= self._nodes.names().among(narrowing.status.node_names, slice(None))
+        for plugin in self.static:
+            mask &= self._column("Filter", plugin, self._passes).values
+        return mask
+
+    def locally_feasible(self) -> Mask:
+        """The nodes that pass the local filters. Placing more pods never adds to them."""
+        mask = self.usable()
+        for plugin in self.local:
+            mask &= self._column("Filter", plugin, self._passes).values
+        return mask
+
+    def feasible(self, within: Mask | None = None) -> NDArray[np.intp]:
+        with self.framework.timer(self.framework.name, "Filter"):
+            mask = self.locally_feasible()
+            if within is not None:
+                mask &= within
+            rows = mask.nonzero()[0]
+            for plugin in self.distant:
+                if len(rows):
+                    rows = rows[self._passes(plugin, rows)]
+        return rows
+
+    def has_room(self, row: int) -> bool:
+        """Whether a node that is known to be usable passes the other filters."""
+        rows = only(row)
+        for plugin in (*self.local, *self.distant):
+            for rejection in self.rejections(plugin, rows):
+                if rejection.rows[0]:
+                    return False
+        return True
+
+    def fits(self, row: int) -> bool:
+        return bool(self.usable()[row]) and self.has_room(row)
+
+    def reasons(self, row: int) -> list[str]:
+        """Why the first filter that turns this node down does so."""
+        for plugin in self.filters:
+            if reasons := [each.reason for each in self.rejections(plugin, only(row)) if each.rows[0]]:
+                return reasons if plugin.reports_every_reason else reasons[:1]
+        return []
+
+    def prospects(self, rows: NDArray[np.intp]) -> tuple[Mask, Mask]:
+        """Which of `rows` pass the local filters, and which would or might once pods had left them."""
+        passes = self._nodes.present[rows]
+        hopeful = passes.copy()
+        for plugin in (*self.static, *self.local):
+            for rejection in self.rejections(plugin, rows):
+                passes &= ~rejection.rows
+                hopeful &= ~(rejection.rows & rejection.unresolvable)
+        return passes, hopeful
+
+    def capacity(self, rows: Rows, each_row: bool = False) -> Vector:
+        """For locally feasible rows, counts whose sum bounds how many pods like this one they can take.
+
+        With `each_row`, every count is a bound for its own row, though the sum may be looser.
+        """
+        counts = self._nodes.full(rows, _UNLIMITED, np.int64)
+        for plugin in self.local if each_row else self.filters:
+            limit = call("Filter", plugin, plugin.capacity, self.state, self.pod, rows)
+            if limit is not None:
+                np.minimum(counts, limit, out=counts)
+        return counts
+
+    def choices(self, row: int) -> Mapping[str, Any]:
+        choices = {
+            plugin.name: choice
+            for plugin in self.distant
+            if (choice := call("Filter", plugin, plugin.choose, self.state, self.pod, row)) is not None
+        }
+        return choices or NO_CHOICES
+
+    def diagnose(self) -> Diagnosis:
+        present = self._nodes.present
+        diagnosis = Diagnosis(self._nodes.count, present.copy(), np.zeros_like(present))
+        if self.refusal:
+            plugin, status = self.refusal
+            diagnosis.refusal = status.reason
+            diagnosis.findings.append(Finding(plugin.name, status.reason, present.copy()))
+            diagnosis.feasible[:] = False
+            return diagnosis
+        for plugin, status in self.narrowings:
+            others = ~self._nodes.names().among(status.node_names, slice(None))
+            diagnosis.reject(plugin.name, f"node(s) didn't satisfy plugin(s) [{plugin.name}]", others)
+        for plugin in self.filters:
+            if not diagnosis.feasible.any():
+                break
+            self._diagnose(plugin, diagnosis)
+        return diagnosis
+
+    def _diagnose(self, plugin: FilterPlugin, diagnosis: Diagnosis) -> None:
+        rows: Rows = diagnosis.feasible.nonzero()[0] if plugin in self.distant else slice(None)
+        asked = diagnosis.feasible.copy()
+        hopeless = np.zeros_like(asked)
+        for rejection in self.rejections(plugin, rows):
+            rejected = np.zeros_like(asked)
+            rejected[rows] = rejection.rows
+            rejected &= asked if plugin.reports_every_reason else diagnosis.feasible
+            if rejected.any():
+                diagnosis.findings.append(Finding(plugin.name, rejection.reason, rejected))
+                diagnosis.feasible &= ~rejected
+                hopeless[rows] |= rejected[rows] & rejection.unresolvable
+        diagnosis.resolvable |= asked & ~diagnosis.feasible & ~hopeless
+
+    def rejections(self, plugin: FilterPlugin, rows: Rows) -> list[Rejection]:
+        try:
+            rejections = list(plugin.filter(self.state, self.pod, rows))
+            if not plugin.is_built_in:
+                for rejection in rejections:
+                    self._check(rejection.rows, rows, np.bool_)
+        except Exception as error:
+            raise PluginError("Filter", plugin.name, error) from error
+        return rejections
+
+    def _passes(self, plugin: FilterPlugin, rows: Rows) -> Mask:
+        rejections = self.rejections(plugin, rows)
+        if not rejections:
+            return self._nodes.full(rows, True)
+        rejected = rejections[0].rows
+        for rejection in rejections[1:]:
+            rejected = rejected | rejection.rows
+        return ~rejected
+
+    # Scoring
+
+    def scores(self, rows: NDArray[np.intp]) -> Iterator[tuple[str, Vector]]:
+        """Each plugin's normalized and weighted scores. One element stands for all, if they are equal."""
+        framework, state, pod = self.framework, self.state, self.pod
+        skipped: list[Plugin] = [
+            plugin
+            for plugin in framework.pre_score
+            if ask("PreScore", plugin, plugin.pre_score, state, pod, rows) is SKIP
+        ]
+        for plugin in framework.score:
+            if plugin in skipped:
+                continue
+            if plugin.reads is _NODE or plugin.reads is _NODE_AND_PODS:
+                column = self._column("Score", plugin, self._score)
+                uniform = plugin.reads is _NODE and column.is_uniform(self._nodes.present)
+                scores = column.values.take(rows[:1] if uniform else rows)
+            else:
+                scores = self._score(plugin, rows)
+            scores = call("Score", plugin, plugin.normalize_score, state, pod, scores)
+            if not plugin.is_built_in and not 0 <= scores.min() <= scores.max() <= MAX_NODE_SCORE:
+                raise PluginError("Score", plugin.name, f"a score is outside 0 to {MAX_NODE_SCORE}")
+            weight = framework.weights[plugin.name]
+            yield plugin.name, scores if weight == 1 else scores * weight
+
+    def ranking(self, rows: NDArray[np.intp]) -> Vector:
+        """The total score of each row, less what all of them have in common."""
+        with self.framework.timer(self.framework.name, "Score"):
+            total = np.zeros(len(rows), np.int64)
+            for _, scores in self.scores(rows):
+                if len(scores) > 1:
+                    total += scores
+        return total
+
+    def _score(self, plugin: ScorePlugin, rows: Rows) -> Vector:
+        try:
+            scores = plugin.score(self.state, self.pod, rows)
+            if not plugin.is_built_in:
+                self._check(scores, rows, np.integer)
+                scores = scores.astype(np.int64)
+        except Exception as error:
+            raise PluginError("Score", plugin.name, error) from error
+        return scores
+
+    def _column(self, point: str, plugin: Plugin, compute: Any) -> Column:
+        key = (point, plugin, call(point, plugin, plugin.cache_key, self.pod))
+        journal = self._nodes.node_changes if plugin.reads is _NODE else self._nodes.all_changes
+        return self._cluster.memo.column(key, journal, partial(compute, plugin))
+
+    def _check(self, answer: Any, rows: Rows, dtype: Any) -> None:
+        expected = self._nodes.present[rows].shape
+        if not (
+            isinstance(answer, np.ndarray) and answer.shape == expected and np.issubdtype(answer.dtype, dtype)
+        ):
+            raise TypeError(f"it must answer with an array of one {dtype.__name__} for each of the rows")

@@ -1,0 +1,78 @@
+"""What the scheduler lends to plugins."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from muster.objects.pod import Pod
+from muster.objects.wire import Json
+from muster.state.cluster import Cluster
+
+
+class Quorum(NamedTuple):
+    """The members of a gang that were planned together, in the order in which they pass Permit."""
+
+    gang: str
+    members: tuple[Pod, ...]
+    timeout: float
+
+
+class CycleState(dict[Any, Any]):
+    """What plugins note down during one attempt at one pod. Each uses itself as its key."""
+
+    peers: Sequence[Pod] = ()
+    """One pod of each shape that is planned together with this one, and may be placed before it."""
+    quorum: Quorum | None = None
+    """From Reserve on, if the pod starts with a gang."""
+
+
+class WaitingPod:
+    """A pod that waits in Permit. `allow` and `reject` may be called at any time, from any thread."""
+
+    def __init__(self, pod: Pod, node_name: str, changed: Callable[[], None]) -> None:
+        self.pod = pod
+        self.node_name = node_name
+        self.deadlines: dict[str, float] = {}
+        """For each plugin that has yet to allow the pod."""
+        self.rejection: tuple[str, str] | None = None
+        self._changed = changed
+
+    def allow(self, plugin: str) -> None:
+        self.deadlines.pop(plugin, None)
+        self._changed()
+
+    def reject(self, plugin: str, reason: str) -> None:
+        self.rejection = self.rejection or (plugin, reason)
+        self._changed()
+
+
+@dataclass(frozen=True)
+class Handle:
+    cluster: Cluster
+    """To be read, never changed."""
+    now: Callable[[], float]
+    """Seconds since the epoch. It is virtual in tests and simulations."""
+    waiting_pods: dict[str, WaitingPod] = field(default_factory=dict)
+    """By UID."""
+
+
+class RequestFailed(Exception):
+    """The API server refused a request. `status` is the HTTP status, or 0 if no reply came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api(Protocol):
+    """The outside world, as PreBind and Bind may use it. Requests raise RequestFailed."""
+
+    async def bind(self, pod: Pod, node_name: str) -> None: ...
+
+    async def get(self, api_version: str, kind: str, namespace: str, name: str) -> Json: ...
+
+    async def replace(self, manifest: Json, subresource: str | None = None) -> Json:
+        """Fails with 409 if the manifest's resourceVersion is not the current one."""
+
+    async def until(self, condition: Callable[[], bool], timeout: float) -> None:
+        """Wait until the cluster's state makes `condition` true. Raises TimeoutError, or what it raises."""

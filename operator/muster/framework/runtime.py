@@ -1,0 +1,145 @@
+"""A profile's plugins, instantiated, and the running of those that concern one pod on one node."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from muster.framework import plugin as points
+from muster.framework.handle import Api, CycleState, Handle
+from muster.framework.plugin import Plugin
+from muster.framework.profile import Profile
+from muster.framework.status import SKIP, PluginError, Status
+from muster.objects.pod import Pod
+
+log = logging.getLogger(__name__)
+
+Timer = Callable[[str, str], AbstractContextManager[object]]
+"""Times an extension point of a profile, given the names of both."""
+
+_UNTIMED = nullcontext()
+
+
+def untimed(profile: str, point: str) -> AbstractContextManager[object]:
+    return _UNTIMED
+
+
+class Verdict(NamedTuple):
+    plugin: Plugin
+    status: Status
+
+
+class Framework:
+    """Whatever a plugin raises leaves these methods as a PluginError, unless they say otherwise."""
+
+    def __init__(self, profile: Profile, handle: Handle, timer: Timer = untimed) -> None:
+        self.profile = profile
+        self.name = profile.scheduler_name
+        self.handle = handle
+        self.timer = timer
+        self.plugins: dict[str, Plugin] = {}
+        self.pre_enqueue: list[points.PreEnqueuePlugin] = self._at("preEnqueue")
+        self.queue_sort: points.QueueSortPlugin = self._at("queueSort")[0]
+        self.pre_filter: list[points.PreFilterPlugin] = self._at("preFilter")
+        self.filter: list[points.FilterPlugin] = self._at("filter")
+        self.post_filter: list[points.PostFilterPlugin] = self._at("postFilter")
+        self.pre_score: list[points.PreScorePlugin] = self._at("preScore")
+        self.score: list[points.ScorePlugin] = self._at("score")
+        self.reserve: list[points.ReservePlugin] = self._at("reserve")
+        self.permit: list[points.PermitPlugin] = self._at("permit")
+        self.pre_bind: list[points.PreBindPlugin] = self._at("preBind")
+        self.bind: list[points.BindPlugin] = self._at("bind")
+        self.post_bind: list[points.PostBindPlugin] = self._at("postBind")
+        self.weights = {each.plugin.name: each.weight for each in profile.points["score"]}
+        self.hints = {
+            name: call("setup", each, each.events_to_register) for name, each in self.plugins.items()
+        }
+
+    def _at(self, point: str) -> list[Any]:
+        for kind, _ in self.profile.points[point]:
+            if kind.name not in self.plugins:
+                self.plugins[kind.name] = call("setup", kind, kind, self.profile.args[kind.name], self.handle)
+        return [self.plugins[kind.name] for kind, _ in self.profile.points[point]]
+
+    def run_pre_enqueue(self, pod: Pod) -> Verdict | None:
+        for plugin in self.pre_enqueue:
+            if status := ask("PreEnqueue", plugin, plugin.pre_enqueue, pod):
+                return Verdict(plugin, status)
+        return None
+
+    def run_reserve(self, state: CycleState, pod: Pod, node_name: str) -> Verdict | None:
+        with self.timer(self.name, "Reserve"):
+            for plugin in self.reserve:
+                if status := ask("Reserve", plugin, plugin.reserve, state, pod, node_name):
+                    return Verdict(plugin, status)
+        return None
+
+    def run_unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        """Never raises."""
+        for plugin in reversed(self.reserve):
+            _tell("Unreserve", plugin, plugin.unreserve, state, pod, node_name)
+
+    def pre_binders(self, state: CycleState, pod: Pod) -> list[points.PreBindPlugin]:
+        return [each for each in self.pre_bind if call("PreBind", each, each.needs_pre_bind, state, pod)]
+
+    async def run_pre_bind(
+        self, plugins: Sequence[points.PreBindPlugin], state: CycleState, pod: Pod, node_name: str, api: Api
+    ) -> None:
+        with self.timer(self.name, "PreBind"):
+            for plugin in plugins:
+                try:
+                    await plugin.pre_bind(state, pod, node_name, api)
+                except Exception as error:
+                    raise PluginError("PreBind", plugin.name, error) from error
+
+    async def undo_pre_bind(
+        self, plugins: Sequence[points.PreBindPlugin], state: CycleState, pod: Pod, node_name: str, api: Api
+    ) -> None:
+        """Never raises."""
+        for plugin in reversed(plugins):
+            try:
+                await plugin.undo_pre_bind(state, pod, node_name, api)
+            except Exception as error:
+                log.warning("%s could not undo PreBind for %s: %s", plugin.name, pod.key, error)
+
+    async def run_bind(self, state: CycleState, pod: Pod, node_name: str, api: Api) -> None:
+        with self.timer(self.name, "Bind"):
+            for plugin in self.bind:
+                try:
+                    status = await plugin.bind(state, pod, node_name, api)
+                except Exception as error:
+                    raise PluginError("Bind", plugin.name, error) from error
+                if status is None:
+                    return
+                if status is not SKIP:
+                    raise PluginError("Bind", plugin.name, status.reason)
+        raise PluginError("Bind", self.bind[-1].name, "every bind plugin skipped the pod")
+
+    def run_post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        """Never raises."""
+        for plugin in self.post_bind:
+            _tell("PostBind", plugin, plugin.post_bind, state, pod, node_name)
+
+
+def call(point: str, plugin: Plugin | type[Plugin], method: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return method(*arguments)
+    except Exception as error:
+        raise PluginError(point, plugin.name, error) from error
+
+
+def ask(point: str, plugin: Plugin, method: Callable[..., Status | None], *arguments: Any) -> Status | None:
+    try:
+        status = method(*arguments)
+    except Exception as error:
+        raise PluginError(point, plugin.name, error) from error
+    if status is None or type(status) is Status:
+        return status
+    raise PluginError(point, plugin.name, f"it returned a {type(status).__name__}, not a Status or None")
+
+
+def _tell(point: str, plugin: Plugin, method: Callable[..., None], *arguments: Any) -> None:
+    try:
+        method(*arguments)
+    except Exception:
+        log.exception("%s plugin %s failed", point, plugin.name)

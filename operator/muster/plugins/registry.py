@@ -1,0 +1,78 @@
+"""The plugins that this installation has: those built in, and those that packages register."""
+
+import inspect
+import logging
+from functools import cache
+from importlib.metadata import entry_points
+
+from muster.api.profile import PluginRef
+from muster.framework import Plugin
+from muster.framework.profile import Registry
+from muster.plugins.coscheduling import Coscheduling
+from muster.plugins.default_binder import DefaultBinder
+from muster.plugins.default_preemption import DefaultPreemption
+from muster.plugins.image_locality import ImageLocality
+from muster.plugins.inter_pod_affinity import InterPodAffinity
+from muster.plugins.node_affinity import NodeAffinity
+from muster.plugins.node_name import NodeName
+from muster.plugins.node_ports import NodePorts
+from muster.plugins.node_resources.balanced_allocation import NodeResourcesBalancedAllocation
+from muster.plugins.node_resources.fit import NodeResourcesFit
+from muster.plugins.node_unschedulable import NodeUnschedulable
+from muster.plugins.priority_sort import PrioritySort
+from muster.plugins.scheduling_gates import SchedulingGates
+from muster.plugins.taint_toleration import TaintToleration
+from muster.plugins.topology_spread.plugin import PodTopologySpread
+
+log = logging.getLogger(__name__)
+
+ENTRY_POINT_GROUP = "muster.plugins"
+
+# kube-scheduler's defaults, in its order and with its score weights, and then Coscheduling.
+_DEFAULTS: dict[type[Plugin], int] = {
+    SchedulingGates: 0,
+    PrioritySort: 0,
+    NodeUnschedulable: 0,
+    NodeName: 0,
+    TaintToleration: 3,
+    NodeAffinity: 2,
+    NodePorts: 0,
+    NodeResourcesFit: 1,
+    PodTopologySpread: 2,
+    InterPodAffinity: 2,
+    DefaultPreemption: 0,
+    NodeResourcesBalancedAllocation: 1,
+    ImageLocality: 1,
+    DefaultBinder: 0,
+    Coscheduling: 0,
+}
+
+
+def built_in(*others: type[Plugin]) -> Registry:
+    """The built-in plugins, and `others`, which are off until a profile enables them."""
+    defaults = [PluginRef(name=plugin.name, weight=weight) for plugin, weight in _DEFAULTS.items()]
+    return Registry({plugin.name: plugin for plugin in (*_DEFAULTS, *others)}, defaults)
+
+
+@cache
+def installed() -> Registry:
+    """A plugin that cannot be loaded spoils only the profiles that name it."""
+    base = built_in()
+    plugins, broken = dict(base.plugins), {}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            plugin = entry.load()
+            if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+                raise TypeError(f"{entry.value} is not a subclass of muster.framework.Plugin")
+            if inspect.isabstract(plugin):
+                raise TypeError(
+                    f"{entry.value} lacks {', '.join(sorted(vars(plugin)['__abstractmethods__']))}"
+                )
+            if plugin.name != entry.name:
+                raise TypeError(f"{entry.value} is named {plugin.name}, unlike its entry point")
+            if plugins.setdefault(plugin.name, plugin) is not plugin:
+                raise TypeError(f"{entry.value} has the name of another plugin")
+        except Exception as error:
+            broken[entry.name] = str(error)
+            log.warning("Cannot load the plugin %s: %s", entry.name, error)
+    return Registry(plugins, base.defaults, broken)

@@ -1,0 +1,1 @@
+"""PodTopologySpread, and the selectors that its default constraints borrow."""

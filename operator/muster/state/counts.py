@@ -1,0 +1,135 @@
+"""How many pods of some description are on each node, kept up to date as pods come and go."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from muster.objects.pod import Pod
+from muster.objects.selectors import PodSelector, Selector
+from muster.objects.wire import Json
+from muster.state.cluster import Cluster
+from muster.state.placement import Index, Placement
+from muster.state.selector_index import SelectorIndex
+
+_MAX_QUERIES = 2048
+_MAX_INDEXED_KEYS = 32
+
+
+class RowCounts:
+    """A count for each row. It costs a column only once it has been read as one."""
+
+    __slots__ = ("_column", "by_row")
+
+    def __init__(self) -> None:
+        self.by_row: dict[int, int] = {}
+        self._column: NDArray[np.int32] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.by_row)
+
+    def add(self, row: int, change: int) -> None:
+        self.by_row[row] = count = self.by_row.get(row, 0) + change
+        if not count:
+            del self.by_row[row]
+        if self._column is not None and row < len(self._column):
+            self._column[row] = count
+
+    def column(self, size: int) -> NDArray[np.int32]:
+        """Not to be written to."""
+        if self._column is None or len(self._column) != size:
+            self._column = np.zeros(size, np.int32)
+            self._column[list(self.by_row)] = list(self.by_row.values())
+        return self._column
+
+
+class PodQuery(Struct, frozen=True, cache_hash=True):
+    """The pods that all of the selectors select."""
+
+    selectors: tuple[PodSelector, ...]
+    with_terminating: bool = True
+
+
+class PodCounts(Index):
+    """Counts the placed pods for each query that has been asked lately."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._counts: OrderedDict[PodQuery, RowCounts] = OrderedDict()
+        self._queries: SelectorIndex[PodQuery] = SelectorIndex()
+        # Spares a new query the scan of every pod: by label key, then value.
+        self._labelled: dict[str, dict[str, set[Placement]]] = {}
+        cluster.stores["Namespace"].subscribe(self._namespace_changed)
+
+    def of(self, query: PodQuery) -> RowCounts:
+        counts = self._counts.get(query)
+        if counts is not None:
+            self._counts.move_to_end(query)
+            return counts
+        if len(self._counts) >= _MAX_QUERIES:
+            self._forget(next(iter(self._counts)))
+        counts = self._counts[query] = RowCounts()
+        self._queries.add(query.selectors[0].labels, query)
+        for placement in self._candidates(query.selectors[0].labels):
+            if self.matches(query, placement.pod):
+                counts.add(placement.row, 1)
+        return counts
+
+    def matches(self, query: PodQuery, pod: Pod) -> bool:
+        for selector in query.selectors:
+            if not selector.matches(pod.namespace, pod.labels, self._cluster.namespace_labels):
+                return False
+        return query.with_terminating or not pod.terminating
+
+    def counting(self, pod: Pod) -> list[PodQuery]:
+        """The queries in use that count this pod."""
+        return [query for query in self._queries.candidates(pod.labels) if self.matches(query, pod)]
+
+    def placed(self, placement: Placement) -> None:
+        if self._counts:
+            self._account(placement, 1)
+
+    def removed(self, placement: Placement, trial: bool) -> None:
+        if self._counts:
+            self._account(placement, -1)
+
+    def _account(self, placement: Placement, change: int) -> None:
+        for query in self.counting(placement.pod):
+            self._counts[query].add(placement.row, change)
+        for key, by_value in self._labelled.items():
+            value = placement.pod.labels.get(key)
+            if value is None:
+                continue
+            if change > 0:
+                by_value.setdefault(value, set()).add(placement)
+            elif len(by_value[value]) > 1:
+                by_value[value].remove(placement)
+            else:
+                del by_value[value]
+
+    def _candidates(self, selector: Selector) -> Iterable[Placement]:
+        anchor = selector.anchor
+        if anchor is None:
+            return self._cluster.placements.values()
+        by_value = self._labelled.get(anchor.key)
+        if by_value is None:
+            if len(self._labelled) >= _MAX_INDEXED_KEYS:
+                del self._labelled[next(iter(self._labelled))]
+            by_value = self._labelled[anchor.key] = {}
+            for placement in self._cluster.placements.values():
+                if (value := placement.pod.labels.get(anchor.key)) is not None:
+                    by_value.setdefault(value, set()).add(placement)
+        return [placement for value in anchor.values for placement in by_value.get(value, ())]
+
+    def _forget(self, query: PodQuery) -> None:
+        del self._counts[query]
+        self._queries.remove(query.selectors[0].labels, query)
+        if not self._counts:
+            self._labelled.clear()
+
+    def _namespace_changed(self, old: Json | None, new: Json | None) -> None:
+        for query in list(self._counts):
+            if any(selector.namespace_selector is not None for selector in query.selectors):
+                self._forget(query)

@@ -1,0 +1,64 @@
+"""A pod on a node, and the indexes that follow pods as they come and go."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from muster.objects.node import Node
+from muster.objects.pod import Pod
+
+NO_CHOICES: Mapping[str, Any] = MappingProxyType({})
+
+
+class Placement:
+    """A pod that takes up room: bound, assumed, held for, or merely tried."""
+
+    __slots__ = ("choices", "evicted_at", "placed_at", "pod", "row")
+
+    def __init__(self, pod: Pod, row: int, placed_at: float, choices: Mapping[str, Any] = NO_CHOICES) -> None:
+        self.pod = pod
+        self.row = row
+        self.placed_at = placed_at
+        self.choices = choices
+        """What each plugin, by name, chose for the pod on this node, such as volumes or devices."""
+        self.evicted_at: float | None = None
+        """When this scheduler decided to evict the pod, which the watch shows only later."""
+
+    @property
+    def leaves_by(self) -> float | None:
+        """When the grace period ends, if the pod is on its way out."""
+        if self.pod.deletion_deadline is None and self.evicted_at is not None:
+            return self.evicted_at + self.pod.grace_period
+        return self.pod.deletion_deadline
+
+    @property
+    def ends_by(self) -> float | None:
+        """When the pod will be gone at the latest, if it has said."""
+        pod = self.pod
+        if self.leaves_by is not None or pod.runtime is None:
+            return self.leaves_by
+        return (pod.started or pod.bound_at or self.placed_at) + pod.runtime
+
+    def __repr__(self) -> str:
+        return f"<{self.pod.key} on row {self.row}>"
+
+
+class Index:
+    """Derived state that the cluster keeps up to date, through trials and rollbacks alike.
+
+    Get one with `cluster.index(TheClass)`, which constructs it with the cluster and tells it of what
+    is there already. `removed` must exactly undo `placed`, and no method may raise.
+    """
+
+    def placed(self, placement: Placement) -> None:
+        pass
+
+    def removed(self, placement: Placement, trial: bool) -> None:
+        """`trial` is true if a transaction asks what would be if the pod were gone, and may put it back."""
+
+    def lingers(self, pod: Pod) -> bool:
+        """Whether a pod that is gone still holds something that is about to be released."""
+        return False
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        pass
