@@ -5,11 +5,13 @@ import logging
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable
 from enum import IntEnum
+from typing import TypeVar
 
 from muster.kube.errors import Fenced, KubeError, explain
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Job = Callable[[], Awaitable[object]]
 
 
@@ -60,6 +62,25 @@ class Writer:
         else:
             self._queues[precedence][key] = job
             self._wake_one()
+
+    def perform(self, precedence: Precedence, job: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
+        """Submit a job whose result, or failure, the caller wants."""
+        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        async def run() -> None:
+            if outcome.cancelled():
+                return
+            try:
+                result = await job()
+            except Exception as error:
+                if not outcome.cancelled():
+                    outcome.set_exception(error)
+            else:
+                if not outcome.cancelled():
+                    outcome.set_result(result)
+
+        self.submit(precedence, run)
+        return outcome
 
     def backlog(self, precedence: Precedence) -> int:
         """How many jobs are queued or running."""

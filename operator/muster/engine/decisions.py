@@ -1,0 +1,126 @@
+"""What the engine asks its shell to do. The shell reports back through the Scheduler's methods."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from muster.api.profile import ExtenderSpec
+from muster.framework.handle import CycleState
+from muster.framework.runtime import Framework
+from muster.objects.group import PodGroup
+from muster.objects.pod import Pod
+from muster.objects.wire import Json
+
+
+@dataclass(eq=False, slots=True)
+class Assignment:
+    pod: Pod
+    node_name: str
+    state: CycleState
+    obsolete: str | None = None
+    """Why the pod must no longer be bound. It may be set at any time, so look just before binding."""
+
+
+@dataclass(eq=False, slots=True)
+class Bind:
+    """Bind these pods, all or none as far as that is possible.
+
+    Answer with `bind_aborted` if none was bound, or else with `bound` or `bind_failed` for each.
+    """
+
+    framework: Framework
+    assignments: list[Assignment]
+    obsolete: str | None = None
+    """Why the gang must no longer start. It does not count once the first member has been bound."""
+
+
+class Condition(NamedTuple):
+    """Why a pod is not scheduled."""
+
+    reason: str
+    message: str
+    nominated_node: str = ""
+
+
+@dataclass(slots=True)
+class ReportPod:
+    """Write the PodScheduled condition, provided that the pod has not changed since."""
+
+    pod: Pod
+    condition: Condition
+
+
+class Victim(NamedTuple):
+    pod: Pod
+    node_name: str
+    preemptor: Pod
+
+
+@dataclass(eq=False, slots=True)
+class Evict:
+    """Store the nominations, then mark every victim, and only then delete the first.
+
+    Answer with `eviction_failed` if any victim is left undeleted.
+    """
+
+    nominations: list[ReportPod]
+    victims: list[Victim]
+    obsolete: bool = False
+    """The room is no longer wanted. It does not count once the first victim has been marked."""
+
+
+@dataclass(slots=True)
+class ReportGroup:
+    """Replace the group's status."""
+
+    group: PodGroup
+    status: Json
+
+
+@dataclass(slots=True)
+class Event:
+    regarding: Pod | PodGroup
+    type: Literal["Normal", "Warning"]
+    reason: str
+    action: str
+    note: str
+    scheduler_name: str
+    related: Pod | None = None
+
+
+class Candidate(NamedTuple):
+    victims: list[Pod]
+    violations: int
+
+
+@dataclass(eq=False, slots=True)
+class Question:
+    """For extenders: to review `candidates`, or if there are none, to filter and score `node_names`."""
+
+    pod: Pod
+    extenders: list[ExtenderSpec]
+    node_names: list[str] = field(default_factory=list)
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Answer:
+    """It names only nodes that were asked about."""
+
+    error: str | None = None
+    """Set, with the extender's name in it, if one that is not ignorable failed."""
+    rejected: dict[str, str] = field(default_factory=dict)
+    """The reason, for each node that was ruled out."""
+    scores: dict[str, int] = field(default_factory=dict)
+    """Weighted, and on the plugins' scale."""
+    victims: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For each candidate that is left, the UIDs of the pods that may be evicted there."""
+
+
+@dataclass(eq=False, slots=True)
+class Consult:
+    """Put the questions, and hand an answer to each to `answered`."""
+
+    questions: list[Question]
+
+
+Decision = Bind | ReportPod | Evict | ReportGroup | Event | Consult

@@ -1,0 +1,106 @@
+"""Turns a preemption's plan into evictions, and keeps the state true to how far they have got."""
+
+from collections.abc import Iterable, Sequence
+
+from muster.engine.barrier import Barrier
+from muster.engine.context import Context
+from muster.engine.decisions import Evict, ReportPod, Victim
+from muster.engine.holds import Nomination
+from muster.engine.planning.standing import Standings
+from muster.engine.reports import Reporter
+from muster.engine.roster import Roster
+from muster.framework import events
+from muster.objects.pod import Pod
+from muster.state.placement import Placement
+
+
+class Evictions:
+    def __init__(self, context: Context, barrier: Barrier, roster: Roster, reporter: Reporter) -> None:
+        self._context = context
+        self._barrier = barrier
+        self._roster = roster
+        self._reporter = reporter
+
+    def evict(
+        self, victims: Sequence[Placement], preemptors: dict[int, Pod], nominations: list[ReportPod]
+    ) -> Evict:
+        """`preemptors` is by row. A victim elsewhere goes with its gang, and is put down to the first."""
+        context = self._context
+        for _ in self._standings().broken_by(victims):
+            context.observer.gang_broken()
+        first = next(iter(preemptors.values()))
+        decision = Evict(nominations, [])
+        for victim in victims:
+            node_name = context.cluster.nodes.infos[victim.row].name
+            decision.victims.append(Victim(victim.pod, node_name, preemptors.get(victim.row, first)))
+            self._set_evicted(victim, context.now())
+            if assumed := self._barrier.assumed.get(victim.pod.uid):
+                assumed[1].assignment.obsolete = "the pod is being preempted"
+        context.decisions.append(decision)
+        return decision
+
+    def failed(self, survivors: Iterable[Pod], message: str | None) -> None:
+        """These victims are staying after all. Whoever counted on their room must plan again."""
+        context = self._context
+        found = (context.cluster.placements.get(pod.uid) for pod in survivors)
+        staying = {each: None for each in found if each and each.evicted_at is not None}
+        for placement in staying:
+            self._set_evicted(placement, None)
+        for hold in context.holds.on({placement.row for placement in staying}):
+            if isinstance(hold, Nomination) and not staying.keys().isdisjoint(hold.victims):
+                hold.disturbed = True
+                if message is None:
+                    context.queue.wake(hold.unit)
+                    continue
+                for member in hold.unit.members:
+                    context.penalize(member)
+                self._reporter.explain(hold.unit, "SchedulerError", message)
+                context.queue.postpone(hold.unit)
+
+    def resume(self) -> None:
+        """Finish the evictions that an earlier leader had marked, so that no gang is left half evicted."""
+        context = self._context
+        nominated = [
+            each.pod for each in self._roster.pending.values() if each.is_ready and each.pod.nominated_node
+        ]
+        infos = (
+            (context.cluster.nodes.find(pod.nominated_node), pod) for pod in sorted(nominated, key=_priority)
+        )
+        preemptors = {info.row: pod for info, pod in infos if info}
+        if not preemptors:
+            return
+        standings, highest = self._standings(), max(map(_priority, preemptors.values()))
+        victims = [
+            each
+            for each in context.cluster.placements.values()
+            if each.pod.preempted_by in context.frameworks
+            and each.leaves_by is None
+            and (
+                each.pod.priority <= preemptors[each.row].priority
+                if each.row in preemptors
+                else (standing := standings.of(each)) and standing.is_broken_without(())
+            )
+        ]
+        for standing in standings.broken_by(victims):
+            if standing.goes_whole and all(each.pod.priority <= highest for each in standing.members):
+                victims += standing.members
+        if victims:
+            self.evict(list(dict.fromkeys(victims)), preemptors, [])
+
+    def _standings(self) -> Standings:
+        context = self._context
+        return Standings(context.cluster, context.gangs, context.holds.by_pod, context.frameworks.get)
+
+    def _set_evicted(self, placement: Placement, when: float | None) -> None:
+        context, uid = self._context, placement.pod.uid
+        context.cluster.remove(placement)
+        placement.evicted_at = when
+        context.cluster.place(placement)
+        context.queue.changes.opened([placement.row], events.ASSIGNED_POD_UPDATE)
+        if gang := context.gangs.by_member.get(uid):
+            (gang.evicted.discard if when is None else gang.evicted.add)(uid)
+            self._roster.regroup(gang)
+
+
+def _priority(pod: Pod) -> int:
+    return pod.priority

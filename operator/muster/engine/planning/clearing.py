@@ -1,0 +1,231 @@
+"""Which pods would have to go for a member to fit on a node, and on which node that costs least.
+
+Preemption and reservation differ only in who may go and in what that costs, which subclasses say.
+"""
+
+import heapq
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from muster.engine.planning.kinds import Kind
+from muster.engine.planning.member import Effort, Member, Plan
+from muster.state.arrays import Mask
+from muster.state.cluster import Cluster, Transaction
+from muster.state.nodes import NodeInfo
+from muster.state.placement import Placement
+
+NO_VICTIMS = "No preemption victims found for incoming pod"
+
+Cost = tuple[float, ...]
+
+
+@dataclass
+class Lineup:
+    """The pods of a node that may go, in groups that stay or go together, those most worth keeping first."""
+
+    groups: list[list[Placement]] = field(default_factory=list)
+    violating: set[Placement] = field(default_factory=set)
+    """Those whose going would break a PodDisruptionBudget."""
+    valid_until: float = math.inf
+    """For how long it holds if the node does not change. It is in the past if other nodes have a say."""
+
+
+class Option(NamedTuple):
+    cost: Cost | None
+    """None if the member cannot be made to fit."""
+    row: int
+    victims: list[Placement]
+    reasons: list[str]
+    version: int
+    valid_until: float
+
+
+Options = dict[int, Option]
+
+
+class Clearing(ABC):
+    def __init__(self, cluster: Cluster, effort: Effort, now: float) -> None:
+        self.cluster = cluster
+        self.effort = effort
+        self.now = now
+        self._options: dict[Kind, Options] = {}
+
+    @abstractmethod
+    def rows(self, member: Member, allowed: Mask) -> tuple[list[int], int]:
+        """The nodes to look at, in order, and how many options are enough to choose among."""
+
+    @abstractmethod
+    def lineup(self, member: Member, info: NodeInfo) -> Lineup: ...
+
+    @abstractmethod
+    def cost(self, victims: list[Placement], lineup: Lineup | None = None) -> Cost:
+        """Its first element is 0 if nothing better could be hoped for from looking at more nodes."""
+
+    def with_collateral(self, victims: list[Placement]) -> list[Placement]:
+        """The victims, and whoever must go with them."""
+        return victims
+
+    def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
+        """The victims of a whole plan, as a lineup would group and order them."""
+        return [[victim] for victim in victims]
+
+    def remembered(self, kind: Kind) -> Options:
+        """Options from earlier in this attempt, by row."""
+        return self._options.setdefault(kind, {})
+
+    def lasting(self, kind: Kind) -> Options:
+        """Options that outlive the attempt, for subclasses that keep them."""
+        return {}
+
+    def take(self, victims: list[Placement], transaction: Transaction) -> None:
+        for victim in victims:
+            transaction.remove(victim)
+
+    def give_back(self, victims: list[Placement]) -> None:  # noqa: B027
+        """The transaction has put these back."""
+
+    def option(self, member: Member, row: int) -> Option:
+        """Remove all who may go, then put back each group that the member can do without."""
+        info, attempt = self.cluster.nodes.infos[row], member.attempt
+        lineup = self.lineup(member, info)
+        valid_until = -math.inf if attempt.distant else lineup.valid_until
+        if not lineup.groups:
+            return Option(None, row, [], [NO_VICTIMS], info.version, valid_until)
+        self.effort.spent += 2
+        version, victims = info.version, []
+        with self.cluster.transaction() as transaction:
+            for group in lineup.groups:
+                for placement in group:
+                    transaction.remove(placement)
+            if not attempt.has_room(row):
+                return Option(None, row, [], attempt.reasons(row), version, valid_until)
+            for group in lineup.groups:
+                checkpoint = transaction.checkpoint()
+                for placement in group:
+                    transaction.place(placement)
+                if not attempt.has_room(row):
+                    transaction.rollback(checkpoint)
+                    victims += group
+        if not victims:  # Only pods that are held for keep the member away.
+            return Option(None, row, [], [NO_VICTIMS], version, valid_until)
+        victims = self.with_collateral(victims)
+        return Option(self.cost(victims, lineup), row, victims, [], version, valid_until)
+
+    def reprieve(self, plan: Plan, transaction: Transaction) -> None:
+        """Spare the victims that later choices have made needless. The plan is in the transaction."""
+        seats: dict[int, list[tuple[Member, Placement]]] = {}
+        for seat in zip(plan.members, plan.placements, strict=True):
+            seats.setdefault(seat[1].row, []).append(seat)
+        distant = [seat for row in seats.values() for seat in row if seat[0].attempt.distant]
+        spared = set()
+        for group in self.regroup(plan.victims):
+            checkpoint = transaction.checkpoint()
+            for victim in group:
+                transaction.place(victim)
+            near = [seat for row in {victim.row for victim in group} for seat in seats.get(row, ())]
+            if all(self._still_fits(*seat) for seat in near) and all(
+                self._still_fits(*seat) for seat in distant
+            ):
+                spared.update(group)
+            else:
+                transaction.rollback(checkpoint)
+        plan.victims = [victim for victim in plan.victims if victim not in spared]
+
+    def _still_fits(self, member: Member, placement: Placement) -> bool:
+        self.cluster.remove(placement)
+        try:
+            attempt = member.attempt
+            return attempt.has_room(placement.row) and attempt.choices(placement.row) == placement.choices
+        finally:
+            self.cluster.place(placement)
+
+
+class Pool:
+    """The options of one kind of member, cheapest first. They go stale as the plan grows, and are redone."""
+
+    def __init__(self, clearing: Clearing, kind: Kind, allowed: Mask) -> None:
+        self._clearing = clearing
+        self._kind = kind
+        self._infos = clearing.cluster.nodes.infos
+        self._allowed = allowed
+        self._known = clearing.remembered(kind)
+        self._lasting = clearing.lasting(kind)
+        self._fresh: set[int] = set()
+        """The rows that have been worked out since the plan last grew."""
+        self._restart()
+
+    def _restart(self) -> None:
+        attempt = self._kind.sample.attempt
+        rows = (attempt.usable() & self._allowed).nonzero()[0]
+        hopeful = np.zeros_like(self._allowed)
+        hopeful[rows] = attempt.prospects(rows)[1]
+        order, self._enough = self._clearing.rows(self._kind.sample, hopeful)
+        self._unseen: Iterator[int] = iter(order)
+        self._heap: list[tuple[Cost, int, Option]] = []
+        self._turns = 0
+        self._serial = 0
+
+    def best(self, member: Member) -> Option | None:
+        self._turns += 1
+        self._fresh.clear()
+        option = self._best(member)
+        if option is None and member.attempt.distant and self._turns > 1:
+            # What the members placed since have changed need not show on the nodes that it matters to.
+            self._known.clear()
+            self._restart()
+            return self.best(member)
+        return option
+
+    def options(self, member: Member) -> list[Option]:
+        self._top_up(member)
+        return [entry[2] for entry in sorted(self._heap)]
+
+    def reasons(self, member: Member, rows: list[int]) -> Counter[str]:
+        """Why none of these nodes could be cleared."""
+        options = (self._recall(row) or self._redo(member, row) for row in rows)
+        return Counter(reason for option in options for reason in option.reasons)
+
+    def _best(self, member: Member) -> Option | None:
+        while True:
+            self._top_up(member)
+            if not self._heap:
+                return None
+            option = self._heap[0][2]
+            is_settled = option.valid_until > self._clearing.now or option.row in self._fresh
+            if is_settled and option.version == self._infos[option.row].version:
+                return option
+            heapq.heappop(self._heap)
+            self._push(self._redo(member, option.row))
+
+    def _top_up(self, member: Member) -> None:
+        heap = self._heap
+        while len(heap) < self._enough or heap[0][0][0]:
+            row = next(self._unseen, None)
+            if row is None:
+                return
+            self._push(self._recall(row) or self._redo(member, row))
+
+    def _recall(self, row: int) -> Option | None:
+        version = self._infos[row].version
+        option = self._lasting.get(row)
+        if option is None or option.version != version or option.valid_until <= self._clearing.now:
+            option = self._known.get(row)
+        return option if option is not None and option.version == version else None
+
+    def _redo(self, member: Member, row: int) -> Option:
+        self._fresh.add(row)
+        option = self._known[row] = self._clearing.option(member, row)
+        if option.valid_until > self._clearing.now:
+            self._lasting[row] = option
+        return option
+
+    def _push(self, option: Option) -> None:
+        if option.cost is not None:
+            self._serial += 1
+            heapq.heappush(self._heap, (option.cost, self._serial, option))

@@ -1,0 +1,74 @@
+"""Which batch pods a gang should wait out."""
+
+import math
+from collections.abc import Container
+
+from muster.engine.planning.clearing import Clearing, Cost, Lineup
+from muster.engine.planning.member import Effort, Member
+from muster.engine.planning.preemption import Preemption
+from muster.state.arrays import Mask
+from muster.state.cluster import Cluster
+from muster.state.nodes import NodeInfo
+from muster.state.occupants import Occupants
+from muster.state.placement import Placement
+
+_ENOUGH_OPTIONS = 200
+
+
+class Draining(Clearing):
+    """Pods that the gang may preempt cost nothing here: it will, once the others have ended."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        effort: Effort,
+        now: float,
+        held: Container[str],
+        preemption: Preemption | None,
+        only: Mask | None,
+    ) -> None:
+        super().__init__(cluster, effort, now)
+        self._held = held
+        self._preemption = preemption
+        self._only = only
+        self._evictable: set[Placement] = set()
+        occupants = cluster.index(Occupants)
+        self.candidates = occupants.batch() | occupants.leaving()
+        if preemption and self.candidates.any():
+            self.candidates |= preemption.with_victims()
+        if only is not None:
+            self.candidates &= only
+
+    def awaited(self, victims: list[Placement]) -> list[Placement]:
+        return [victim for victim in victims if victim not in self._evictable]
+
+    def rows(self, member: Member, allowed: Mask) -> tuple[list[int], int]:
+        rows: list[int] = (self.candidates & allowed).nonzero()[0].tolist()
+        return rows, _ENOUGH_OPTIONS if self._only is None else len(allowed)
+
+    def lineup(self, member: Member, info: NodeInfo) -> Lineup:
+        groups = self._preemption.lineup(member, info).groups if self._preemption else []
+        evictable = [each for group in groups for each in group if each.leaves_by is None]
+        self._evictable.update(evictable)
+        ending = [
+            each
+            for each in info.placements.values()
+            if (each.pod.is_batch or each.leaves_by is not None)
+            and each not in self._evictable
+            and each.pod.uid not in self._held
+        ]
+        ending.sort(key=self._end, reverse=True)
+        return Lineup([[each] for each in (*ending, *evictable)])
+
+    def cost(self, victims: list[Placement], lineup: Lineup | None = None) -> Cost:
+        awaited = self.awaited(victims)
+        last, youngest = max(map(self._end, awaited), default=(0, 0))
+        return (0, last, len(awaited), len(victims), youngest)
+
+    def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
+        return [[victim] for victim in sorted(victims, key=self._end, reverse=True)]
+
+    def _end(self, placement: Placement) -> tuple[float, float]:
+        """Of pods that do not say when they end, the one that has run longest is taken to end first."""
+        ends_by = placement.ends_by
+        return (math.inf if ends_by is None else ends_by, placement.pod.started or placement.placed_at)

@@ -1,0 +1,176 @@
+"""Plans a unit whole, in one transaction, or says how far it is from fitting."""
+
+from functools import cached_property
+
+import numpy as np
+
+from muster.engine.planning.clearing import Clearing, Cost
+from muster.engine.planning.kinds import Kind, sort_into_kinds
+from muster.engine.planning.member import Chooser, Effort, Member, Plan
+from muster.engine.planning.search import Search
+from muster.engine.planning.topology import Topology
+from muster.engine.unit import Unit
+from muster.framework.runtime import call
+from muster.objects.quantity import describe_shortage
+from muster.state.arrays import Mask
+from muster.state.cluster import Cluster
+from muster.state.placement import Placement
+
+BUDGET = 4000
+"""The trial placements that one plan may spend on backtracking, and on comparing domains."""
+
+
+class Planner:
+    """Every method leaves the cluster as it found it."""
+
+    def __init__(
+        self, cluster: Cluster, unit: Unit, members: list[Member], chooser: Chooser, now: float
+    ) -> None:
+        self.effort = Effort()
+        self.gave_up = False
+        """Whether a search ran out of budget, so that there may be a placement after all."""
+        self.members = members
+        self._cluster = cluster
+        self._nodes = cluster.nodes
+        self._unit = unit
+        self._chooser = chooser
+        self._now = now
+        self._short_of: str | None = None
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """The most constrained first: the kind with the least room for its number."""
+        kinds = sort_into_kinds(self.members, self._unit.spec, self._cluster)
+        if len(kinds) > 1:
+            kinds.sort(key=lambda kind: int(kind.room(self._nodes.present).sum()))
+        return kinds
+
+    @cached_property
+    def _placed(self) -> list[Placement]:
+        gang, placements = self._unit.gang, self._cluster.placements
+        found = (placements.get(uid) for uid in (gang.members if gang else ()))
+        return [placement for placement in found if placement and placement.leaves_by is None]
+
+    def topology(self) -> Topology:
+        anchors = [placement.row for placement in self._placed]
+        return Topology(self._nodes, self._unit.spec, self.kinds, self._unit.need.total, anchors)
+
+    def on_free_room(self) -> Plan | None:
+        if self._unit.gang is None:
+            return self._place_one(self.members[0])
+        limit = self.effort.spent + 2 * BUDGET
+        for scope in self.topology().scopes():
+            search = self._search(scope)
+            if search.at_most() < self._unit.need.total or self._shortage(scope):
+                continue
+            budget = BUDGET // 2 if self.effort.spent < limit else 1
+            plan = self._run(search, budget)
+            if plan is None and search.gave_up:
+                # Scores that spread the first members can leave no node whole for the last.
+                search = self._search(scope, pack=True)
+                plan = self._run(search, budget)
+                self.gave_up |= search.gave_up
+            if plan:
+                return plan
+        return None
+
+    def by_clearing(self, clearing: Clearing, near: Mask | None = None) -> Plan | None:
+        """The cheapest plan among the required domains that there is budget to compare."""
+        best: tuple[Cost, Plan] | None = None
+        limit = self.effort.spent + BUDGET
+        for scope in self.topology().roomiest_first():
+            if best and self.effort.spent > limit:
+                break
+            if near is not None and not (scope & near).any():
+                continue
+            search = self._search(scope, clearing)
+            plan = self._run(search, BUDGET if self.effort.spent < limit else 1)
+            self.gave_up |= search.gave_up
+            clearing.give_back([victim for step in search.steps for victim in step.victims])
+            if plan and plan.victims:
+                cost = clearing.cost(plan.victims)
+                best = (cost, plan) if best is None or cost < best[0] else best
+        return best[1] if best else None
+
+    def shortfall(self) -> str:
+        """How many members fit, what is short, and why the nodes turn the next one down."""
+        if self._short_of:
+            return f"{self._short_of}."
+        unit = self._unit
+        scope = next(self.topology().roomiest_first(), np.zeros_like(self._nodes.present))
+        search = self._search(scope)
+        shortage = self._shortage(scope)
+        with self._cluster.transaction() as transaction:
+            if search.is_exact:
+                fit = search.at_most()
+            else:
+                search.run(transaction, budget=0)
+                fit = search.deepest
+            member = search.stuck()
+            diagnosis = member.attempt.diagnose()
+        for reason, rows in member.advice.rejected.items() if member.advice else ():
+            diagnosis.reject("extender", reason, rows)
+        where = ""
+        if key := unit.spec.required_topology:
+            values = self._nodes.label(key)
+            domain = values.values[values.codes[scope.argmax()]] if scope.any() else None
+            where = f" in {key}={domain}" + ("" if self._placed else ", the roomiest domain")
+            diagnosis.reject("topology", f"node(s) were outside that {key}", ~scope)
+        wanted = max(unit.spec.min_member, unit.need.total)
+        text = f"{wanted - unit.need.total + fit} of {wanted} members fit{where}"
+        if self.gave_up:
+            text = (
+                f"the search for a placement ran out of its budget of {BUDGET} trials, "
+                f"and there may be one that it did not find; {text} at the first try"
+            )
+        subject = "" if len(self.kinds) == 1 else f"For {member.pod.name}, "
+        return f"{text}{f': {shortage}' if shortage else ''}. {subject}{diagnosis.message()}"
+
+    def _place_one(self, member: Member) -> Plan | None:
+        self.effort.spent += 1
+        rows = self._chooser.feasible(member, member.advice.accepted if member.advice else None)
+        if not len(rows):
+            return None
+        row = self._chooser.choose(member, rows)
+        return Plan([member], [Placement(member.pod, row, self._now, member.attempt.choices(row))])
+
+    def _search(self, scope: Mask, clearing: Clearing | None = None, pack: bool = False) -> Search:
+        # If some members can be left out, the last resort is to start with those that fit most easily.
+        kinds = self.kinds[::-1] if pack and len(self.members) > self._unit.need.total else self.kinds
+        return Search(kinds, self._unit.need, scope, self._chooser, self.effort, self._now, clearing, pack)
+
+    def _run(self, search: Search, budget: int) -> Plan | None:
+        with self._cluster.transaction() as transaction:
+            plan = search.run(transaction, budget)
+            if plan is None or self._lacks_min_resources(plan, search.scope):
+                return None
+            if search.clearing and len(plan.members) > 1 and not self._unit.spec.min_resources:
+                search.clearing.reprieve(plan, transaction)
+            return plan
+
+    def _usable(self, scope: Mask) -> Mask:
+        usable: Mask = np.logical_or.reduce([kind.sample.attempt.usable() for kind in self.kinds]) & scope
+        return usable
+
+    def _shortage(self, scope: Mask) -> str | None:
+        rows = self._usable(scope).nonzero()[0]
+        pods, count = [member.pod for member in self.members], self._unit.need.total
+        found = (
+            call("Filter", each, each.shortage, pods, count, rows) for each in self.members[0].attempt.filters
+        )
+        return ", ".join(filter(None, found)) or None
+
+    def _lacks_min_resources(self, plan: Plan, scope: Mask) -> bool:
+        """It gates only the start. The plan is in place, so what its members take counts as theirs."""
+        unit = self._unit
+        if not (unit.spec.min_resources and unit.is_quorum) or (unit.gang and unit.gang.started):
+            return False
+        rows = self._usable(scope if unit.spec.required_topology else self._nodes.present).nonzero()[0]
+        lacking = []
+        for resource, wanted in unit.spec.min_resources.items():
+            taken = sum(each.pod.requests.get(resource) for each in (*self._placed, *plan.placements))
+            if (available := taken + self._nodes.total_free(resource, rows)) < wanted:
+                lacking.append(describe_shortage(resource, wanted, available))
+        if lacking and not plan.victims:
+            self._short_of = f"the members fit, but minResources does not: {', '.join(lacking)}"
+        return bool(lacking)

@@ -1,0 +1,85 @@
+"""What evictions would do to the gangs of the victims."""
+
+from collections.abc import Callable, Collection, Container
+from dataclasses import dataclass
+
+from muster.engine.gang import Gang, Gangs, need, roles_of
+from muster.engine.unit import gang_rules
+from muster.framework.runtime import Framework
+from muster.objects.group import GangSpec
+from muster.objects.pod import Pod
+from muster.state.cluster import Cluster
+from muster.state.placement import Placement
+
+
+@dataclass(eq=False)
+class Standing:
+    """A gang that has members in place."""
+
+    gang: Gang
+    spec: GangSpec
+    members: list[Placement]
+    """Those that are not leaving."""
+    succeeded: list[Pod]
+    goes_whole: bool
+
+    def is_broken_without(self, gone: Container[Placement]) -> bool:
+        staying = (member.pod for member in self.members if member not in gone)
+        return need(self.spec, (*staying, *self.succeeded)).total > 0
+
+    def spares(self, offered: list[Placement], gone: Container[Placement]) -> list[Placement]:
+        """As many of `offered`, from the first, as the gang can lose besides `gone` and keep its quorum."""
+        staying = [member.pod for member in self.members if member not in gone] + self.succeeded
+        surplus = len(staying) - self.spec.min_member
+        by_role = [
+            sum(role.selector.matches(pod.labels) for pod in staying) - role.min_member
+            for role in self.spec.roles
+        ]
+        spares: list[Placement] = []
+        for member in offered if min(by_role, default=0) >= 0 else ():
+            roles = roles_of(self.spec, member.pod)
+            if len(spares) < surplus and all(by_role[role] > 0 for role in roles):
+                spares.append(member)
+                for role in roles:
+                    by_role[role] -= 1
+        return spares
+
+
+class Standings:
+    """Each gang as it was when first asked about in this attempt."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        gangs: Gangs,
+        held: Container[str],
+        framework: Callable[[str], Framework | None],
+    ) -> None:
+        self._cluster = cluster
+        self._gangs = gangs
+        self._held = held
+        self._framework = framework
+        self._known: dict[Gang, Standing | None] = {}
+
+    def of(self, placement: Placement) -> Standing | None:
+        """None for a pod that answers for itself alone. Ask before any of its gang is taken away."""
+        gang = self._gangs.by_member.get(placement.pod.uid)
+        if gang is None or placement.leaves_by is not None:
+            return None
+        if gang not in self._known:
+            self._known[gang] = self._take(gang, placement.pod)
+        return self._known[gang]
+
+    def broken_by(self, victims: Collection[Placement], gone: Collection[Placement] = ()) -> list[Standing]:
+        """The gangs of these victims that would lack their quorum without them."""
+        standings = {standing: None for victim in victims if (standing := self.of(victim))}
+        lost = {*victims, *gone} if standings else set()
+        return [standing for standing in standings if standing.is_broken_without(lost)]
+
+    def _take(self, gang: Gang, pod: Pod) -> Standing | None:
+        spec, rules = gang.spec, gang_rules(self._framework(pod.scheduler_name))
+        if spec is None or spec.fault or rules is None:
+            return None
+        placements = (self._cluster.placements.get(uid) for uid in gang.members if uid not in self._held)
+        members = [each for each in placements if each and each.leaves_by is None]
+        return Standing(gang, spec, members, gang.census().succeeded, rules.evict_broken_gangs)
