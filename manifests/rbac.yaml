@@ -103,6 +103,11 @@ rules:
     resources: [leases]
     resourceNames: [muster]
     verbs: [get, update]
+  # The Lease is in this namespace if it exists.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [muster-system]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
