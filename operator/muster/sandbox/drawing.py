@@ -1,6 +1,5 @@
 """A picture of the nodes' GPUs and who holds them."""
 
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from rich.text import Text
 from muster.sandbox import lifecycle
 from muster.sandbox.nodes import GPU, Manifest
 
-COLOURS = ("green", "cyan", "yellow", "magenta", "blue", "bright_cyan", "bright_red")
+COLOURS = ("green", "cyan", "yellow", "magenta", "bright_blue", "bright_red")
 GPU_WIDTH = 10
 
 
@@ -48,7 +47,7 @@ def _gpus(pod: Manifest) -> int:
 
 
 def _colour(app: str) -> str:
-    return COLOURS[zlib.crc32(app.encode()) % len(COLOURS)]
+    return COLOURS[sum(app.encode()) % len(COLOURS)]
 
 
 def _block(pod: Manifest) -> Text:

@@ -154,7 +154,7 @@ def _manifest(api_version: str, kind: str, name: str, **body: Any) -> Manifest:
 
 
 def _template(app: str, gpus: int, **spec: Any) -> Manifest:
-    resources = {"limits": {"cpu": str(4 * gpus), "memory": f"{16 * gpus}Gi", GPU: str(gpus)}}
+    resources = {"limits": {"cpu": str(2 * gpus), "memory": f"{8 * gpus}Gi", GPU: str(gpus)}}
     container = {"name": app, "image": "registry.k8s.io/pause:3.10", "resources": resources}
     return {
         "metadata": {"labels": {"app": app}, "annotations": {lifecycle.SHUTDOWN_SECONDS: "0.5"}},
