@@ -1,6 +1,6 @@
 """What the scheduler lends to plugins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -46,16 +46,6 @@ class WaitingPod:
         self._changed()
 
 
-@dataclass(frozen=True)
-class Handle:
-    cluster: Cluster
-    """To be read, never changed."""
-    now: Callable[[], float]
-    """Seconds since the epoch. It is virtual in tests and simulations."""
-    waiting_pods: dict[str, WaitingPod] = field(default_factory=dict)
-    """By UID."""
-
-
 class RequestFailed(Exception):
     """The API server refused a request. `status` is the HTTP status, or 0 if no reply came."""
 
@@ -76,3 +66,21 @@ class Api(Protocol):
 
     async def until(self, condition: Callable[[], bool], timeout: float) -> None:
         """Wait until the cluster's state makes `condition` true. Raises TimeoutError, or what it raises."""
+
+
+Errand = Callable[[Api], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Handle:
+    cluster: Cluster
+    """To be read, never changed."""
+    now: Callable[[], float]
+    """Seconds since the epoch. It is virtual in tests and simulations."""
+    waiting_pods: dict[str, WaitingPod] = field(default_factory=dict)
+    """By UID."""
+    errands: list[Errand] = field(default_factory=list)
+
+    def spawn(self, errand: Errand) -> None:
+        """Have the running scheduler do some I/O soon. Failures are logged; `explain` does none at all."""
+        self.errands.append(errand)

@@ -1,0 +1,197 @@
+"""Which SchedulingProfile is in force for which scheduler name, and what each one's status says."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from muster.api.faults import Fault, InvalidSpec, parse
+from muster.api.names import DEFAULT_SCHEDULER_NAME, KUBE_SCHEDULER_NAME
+from muster.api.profile import ProfileSpec
+from muster.engine.scheduler import Scheduler
+from muster.framework.profile import Registry, assemble
+from muster.framework.runtime import Framework
+from muster.framework.status import PluginError
+from muster.objects.times import timestamp
+from muster.objects.wire import Json
+
+_MAX_MESSAGE = 4096
+
+
+class Generation(NamedTuple):
+    """A spec that is fit to run."""
+
+    number: int
+    spec: Json
+    framework: Framework
+
+
+@dataclass
+class Claim:
+    """A SchedulingProfile."""
+
+    manifest: Json
+    good: Generation | None = None
+    """The latest good generation."""
+    fault: str | None = None
+    """What is wrong with the latest generation."""
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def generation(self) -> int:
+        return int(self.manifest["metadata"].get("generation", 1))
+
+    @property
+    def seniority(self) -> tuple[str, bool, str]:
+        """Creation times are in whole seconds, so within one the profile that is in force stays so."""
+        is_in_force = "activeGeneration" in self.manifest.get("status", {})
+        return (self.manifest["metadata"].get("creationTimestamp") or "9999", not is_in_force, self.name)
+
+
+class Policy:
+    """Keeps a scheduler's profiles in step with the SchedulingProfiles. Every method is idempotent."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        registry: Registry,
+        configured: Mapping[str, ProfileSpec] | None = None,
+        *,
+        replaces_default: bool = False,
+    ) -> None:
+        """`configured` holds a configuration file's profiles, by scheduler name. Raises PluginError."""
+        self.claims: dict[str, Claim] = {}
+        """By UID."""
+        self._scheduler = scheduler
+        self._registry = registry
+        self._replaces_default = replaces_default
+        self._configured = set(configured or ())
+        specs = {DEFAULT_SCHEDULER_NAME: ProfileSpec(), **(configured or {})}
+        self._fallbacks = {
+            name: scheduler.instantiate(assemble(name, spec, registry)) for name, spec in specs.items()
+        }
+        self._winners: dict[str, Claim] = {}
+        self._apply()
+
+    def update(self, manifest: Json) -> Claim | None:
+        """Returns the claim if this is a generation that had not been seen."""
+        uid = manifest["metadata"]["uid"]
+        claim = self.claims.get(uid)
+        if claim and claim.generation == manifest["metadata"].get("generation", 1):
+            claim.manifest = manifest
+            return None
+        claim = self.claims[uid] = Claim(manifest, claim.good if claim else None)
+        try:
+            claim.good = self._load(claim, claim.generation, manifest.get("spec") or {})
+        except (InvalidSpec, PluginError) as error:
+            claim.fault = str(error)[:_MAX_MESSAGE]
+            claim.good = claim.good or self._restore(claim)
+        self._apply()
+        return claim
+
+    def delete(self, uid: str) -> None:
+        if self.claims.pop(uid, None):
+            self._apply()
+
+    @property
+    def scheduler_names(self) -> set[str]:
+        return {*self._fallbacks, *self._winners}
+
+    def is_ready(self, claim: Claim) -> bool:
+        return claim.fault is None and self._is_in_force(claim)
+
+    def statuses(self, now: float) -> Iterator[tuple[Claim, Json]]:
+        for claim in self.claims.values():
+            status: Json = {"observedGeneration": claim.generation}
+            if claim.good and self._is_in_force(claim):
+                status["activeGeneration"] = claim.good.number
+                status["plugins"] = _plugins(claim.good.framework)
+            if claim.good:
+                status["active"] = claim.good.spec
+            reason, message = self.verdict(claim)
+            wanted = {"Ready": True} if self.is_ready(claim) else {"Ready": False, "Stalled": True}
+            status["conditions"] = [
+                _condition(claim, kind, holds, reason, message, now) for kind, holds in wanted.items()
+            ]
+            yield claim, status
+
+    def verdict(self, claim: Claim) -> tuple[str, str]:
+        """The reason and the message of the Ready condition."""
+        if claim.fault or claim.good is None:
+            in_force = claim.good and self._is_in_force(claim)
+            still = f" Generation {claim.good.number} stays in force." if claim.good and in_force else ""
+            return "InvalidSpec", f"{claim.fault}{'.' if still else ''}{still}"
+        name = claim.good.framework.name
+        if not self._is_in_force(claim):
+            older = self._winners[name].name
+            return "NameConflict", f"the scheduler name {name} is claimed by the older profile {older}"
+        replaces = ", in place of the configuration file's profile" if name in self._configured else ""
+        return "Active", f"serving the scheduler name {name}{replaces}"
+
+    def _is_in_force(self, claim: Claim) -> bool:
+        return claim.good is not None and self._winners.get(claim.good.framework.name) is claim
+
+    def _load(self, claim: Claim, number: int, data: Json) -> Generation:
+        spec = parse(ProfileSpec, data, ("spec",))
+        name = spec.scheduler_name or claim.name
+        if name == KUBE_SCHEDULER_NAME and not self._replaces_default:
+            message = (
+                f"{name} is kube-scheduler's, and two schedulers on one name overcommit nodes; "
+                "stop kube-scheduler and run muster with --replace-default-scheduler"
+            )
+            raise InvalidSpec([Fault(("spec", "schedulerName"), message)])
+        try:
+            profile = assemble(name, spec, self._registry)
+        except InvalidSpec as error:
+            raise InvalidSpec(fault.under("spec") for fault in error.faults) from None
+        return Generation(number, data, self._scheduler.instantiate(profile))
+
+    def _restore(self, claim: Claim) -> Generation | None:
+        status = claim.manifest.get("status", {})
+        if "activeGeneration" not in status:
+            return None
+        try:
+            return self._load(claim, status["activeGeneration"], status.get("active") or {})
+        except (InvalidSpec, PluginError):
+            return None
+
+    def _apply(self) -> None:
+        self._winners = {}
+        frameworks = dict(self._fallbacks)
+        for claim in sorted(self.claims.values(), key=lambda each: each.seniority):
+            if claim.good and self._winners.setdefault(claim.good.framework.name, claim) is claim:
+                frameworks[claim.good.framework.name] = claim.good.framework
+        for name in self._scheduler.context.frameworks.keys() - frameworks.keys():
+            self._scheduler.stop_serving(name)
+        for framework in frameworks.values():
+            self._scheduler.serve(framework)
+
+
+def _plugins(framework: Framework) -> Json:
+    return {
+        point: [
+            {"name": each.plugin.name} | ({"weight": each.weight} if point == "score" else {})
+            for each in enabled
+        ]
+        for point, enabled in framework.profile.points.items()
+        if enabled
+    }
+
+
+def _condition(claim: Claim, kind: str, holds: bool, reason: str, message: str, now: float) -> Json:
+    stored = claim.manifest.get("status", {}).get("conditions", ())
+    times = (
+        each.get("lastTransitionTime")
+        for each in stored
+        if (each["type"], each["status"]) == (kind, str(holds))
+    )
+    return {
+        "type": kind,
+        "status": str(holds),
+        "reason": reason,
+        "message": message,
+        "observedGeneration": claim.generation,
+        "lastTransitionTime": next(times, None) or timestamp(now),
+    }

@@ -1,0 +1,55 @@
+"""The engine, as the tasks of the event loop share it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from muster.engine.scheduler import Scheduler
+
+log = logging.getLogger(__name__)
+
+
+class Core:
+    """The engine never awaits, so on one event loop calls into it cannot overlap, and need no lock."""
+
+    def __init__(self, make_scheduler: Callable[[Callable[[], Any]], Scheduler]) -> None:
+        """`make_scheduler` is given the function by which any thread can wake the scheduling loop."""
+        loop = asyncio.get_running_loop()
+        self.stirred = asyncio.Event()
+        """Set when the engine may have something new to do."""
+        self.scheduler = make_scheduler(partial(loop.call_soon_threadsafe, self.stirred.set))
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._stores_changed = asyncio.Event()
+
+    def tell(self, method: Callable[..., object], *arguments: Any) -> None:
+        """Pass something in. If it cannot be taken, that is logged and the rest goes on."""
+        try:
+            method(*arguments)
+        except Exception:
+            log.exception("Could not take in a change")
+        self.stirred.set()
+
+    def stores_changed(self) -> None:
+        self._stores_changed.set()
+        self._stores_changed.clear()
+
+    async def next_store_change(self) -> None:
+        await self._stores_changed.wait()
+
+    def spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
+        """Run work that must not hold up the loop, and that shutdown waits for."""
+        task = asyncio.create_task(work, name=name)
+        self.tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self.tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error(
+                "Failed to %s: %s",
+                task.get_name(),
+                error,
+                exc_info=error if log.isEnabledFor(logging.DEBUG) else None,
+            )

@@ -1,0 +1,143 @@
+"""The scheduling loop: attempts in short bursts, with their decisions handed to whoever carries them out."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable
+
+from muster.engine import decisions
+from muster.kube.writer import Precedence, Writer
+from muster.service.binder import Binder
+from muster.service.core import Core
+from muster.service.evictor import Evictor
+from muster.service.extenders import Extenders
+from muster.service.metrics import Metrics
+from muster.service.requests import PluginApi
+from muster.service.statuses import StatusWriter
+
+log = logging.getLogger(__name__)
+
+_BURST_SECONDS = 0.005
+_REPORT_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 1.0
+# Deciding is much faster than binding. To run further ahead would only make an urgent pod queue behind
+# decisions that have been made already.
+_MAX_WRITES_AHEAD = 256
+_CATCH_UP_SECONDS = 0.02
+
+
+class Loop:
+    def __init__(
+        self,
+        core: Core,
+        writer: Writer,
+        binder: Binder,
+        evictor: Evictor,
+        statuses: StatusWriter,
+        extenders: Extenders,
+        api: PluginApi,
+        metrics: Metrics,
+    ) -> None:
+        self.is_leading = False
+        self.heartbeat = time.monotonic()
+        self._core = core
+        self._scheduler = core.scheduler
+        self._writer = writer
+        self._binder = binder
+        self._evictor = evictor
+        self._statuses = statuses
+        self._extenders = extenders
+        self._api = api
+        self._metrics = metrics
+        self._reported_at = 0.0
+
+    async def run(self) -> None:
+        """A standby keeps the engine's state up to date, and decides nothing."""
+        stirred, clock = self._core.stirred, asyncio.get_running_loop()
+        while True:
+            self.heartbeat = time.monotonic()
+            stirred.clear()
+            pause = _HEARTBEAT_SECONDS
+            try:
+                if self.is_leading:
+                    pause = self._turn()
+                else:
+                    self._scheduler.catch_up()
+            except Exception:
+                log.exception("The scheduling loop failed, and goes on")
+                await asyncio.sleep(_CATCH_UP_SECONDS)
+            if self._is_far_ahead():
+                await asyncio.sleep(_CATCH_UP_SECONDS)
+            elif pause > 0:
+                alarm = clock.call_later(pause, stirred.set)
+                await stirred.wait()
+                alarm.cancel()
+            else:
+                await asyncio.sleep(0)
+
+    def flush(self) -> None:
+        """Hand over what the engine has yet to say."""
+        self._reported_at = time.monotonic()
+        self._scheduler.report()
+        self._hand_over()
+
+    def _is_far_ahead(self) -> bool:
+        return max(self._writer.backlog(Precedence.BIND), self._binder.preparing) >= _MAX_WRITES_AHEAD
+
+    def _turn(self) -> float:
+        """Returns for how long there is nothing to do, unless something happens."""
+        scheduler = self._scheduler
+        now = time.monotonic()
+        burst_ends, busy = now + _BURST_SECONDS, not self._is_far_ahead()
+        while busy and now < burst_ends:
+            started = now
+            if busy := scheduler.step():
+                now = time.monotonic()
+                self._metrics.algorithm_ran(now - started)
+        self._hand_over()
+        if now >= self._reported_at + _REPORT_SECONDS:
+            self.flush()
+        if busy:
+            return 0
+        pause = _REPORT_SECONDS if scheduler.reporter.has_news else _HEARTBEAT_SECONDS
+        due = scheduler.next_due()
+        return pause if due is None else min(pause, max(due - time.time(), 0.001))
+
+    def _hand_over(self) -> None:
+        for decision in self._scheduler.take_decisions():
+            match decision:
+                case decisions.Bind():
+                    self._binder.submit(decision)
+                case decisions.Event():
+                    log.debug("%s: %s", decision.reason, decision.note)
+                    self._statuses.record(decision)
+                case decisions.ReportPod():
+                    self._statuses.report_pod(decision)
+                case decisions.ReportGroup():
+                    self._statuses.report_group(decision)
+                case decisions.Evict():
+                    self._evictor.submit(decision)
+                case decisions.Consult():
+                    self._core.spawn(self._consult(decision), "consult extenders")
+        errands = self._scheduler.context.handle.errands
+        while errands:
+            self._core.spawn(_awaited(errands.pop(0)(self._api)), "run a plugin's errand")
+
+    async def _consult(self, consult: decisions.Consult) -> None:
+        """One error fails the attempt, so a dead extender costs a gang one timeout, not one a member."""
+        asking = [asyncio.create_task(self._extenders.answer(question)) for question in consult.questions]
+        try:
+            for next_done in asyncio.as_completed(asking):
+                if (answer := await next_done).error:
+                    answers = [answer] * len(asking)
+                    break
+            else:
+                answers = [task.result() for task in asking]
+        finally:
+            for task in asking:
+                task.cancel()
+        self._core.tell(self._scheduler.answered, consult, answers)
+
+
+async def _awaited(work: Awaitable[None]) -> None:
+    await work

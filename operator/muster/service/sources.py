@@ -1,0 +1,90 @@
+"""List + watch for everything but the two CRDs, straight into the engine."""
+
+import asyncio
+from collections.abc import Callable, Container
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from muster.api.names import COMMUNITY_API_VERSION
+from muster.kube import resources
+from muster.kube.client import Client
+from muster.kube.reflector import Reflector
+from muster.objects import wire
+from muster.objects.group import PodGroup
+from muster.objects.node import Node
+from muster.objects.pod import Pod
+from muster.service.core import Core
+
+T = TypeVar("T")
+
+_OPTIONAL_GROUPS = ("resource.k8s.io",)
+
+
+class _Sink(Generic[T]):
+    def __init__(
+        self,
+        core: Core,
+        update: Callable[[T], object],
+        delete: Callable[[T], object],
+        sweep: Callable[[Container[str]], object],
+    ) -> None:
+        self._tell = core.tell
+        self._update, self._delete, self._sweep = update, delete, sweep
+
+    def updated(self, obj: T, /) -> None:
+        self._tell(self._update, obj)
+
+    def deleted(self, obj: T, /) -> None:
+        self._tell(self._delete, obj)
+
+    def listed(self, uids: set[str], /) -> None:
+        self._tell(self._sweep, uids)
+
+    async def drained(self) -> None:
+        await asyncio.sleep(0)
+
+
+def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
+    scheduler = core.scheduler
+    # Finished pods are watched too: a gang counts those that have succeeded.
+    pods = _Sink[wire.Pod](
+        core,
+        lambda pod: scheduler.update_pod(Pod.of(pod)),
+        lambda pod: scheduler.delete_pod(pod.metadata.uid),
+        scheduler.sweep_pods,
+    )
+    nodes = _Sink[wire.Node](
+        core,
+        lambda node: scheduler.update_node(Node.of(node)),
+        lambda node: scheduler.delete_node(node.metadata.name),
+        scheduler.sweep_nodes,
+    )
+    groups = _Sink[wire.Json](
+        core,
+        lambda group: scheduler.update_group(_community(group)),
+        lambda group: scheduler.delete_group(_community(group)),
+        partial(scheduler.sweep_groups, True),
+    )
+    found: list[Reflector[Any]] = [
+        Reflector(client, resources.NODES, wire.Node, nodes),
+        Reflector(client, resources.PODS, wire.Pod, pods),
+        Reflector(client, resources.COMMUNITY_POD_GROUPS, wire.Json, groups, optional=True),
+    ]
+    for watch in scheduler.watched:
+        resource = resources.for_kind(watch.api_version, watch.kind)
+        changes = (scheduler.update_object, scheduler.delete_object, scheduler.sweep_objects)
+        update, delete, sweep = (partial(_store, core, change, watch.kind) for change in changes)
+        optional = resource.group in _OPTIONAL_GROUPS
+        found.append(
+            Reflector(client, resource, wire.Json, _Sink(core, update, delete, sweep), optional=optional)
+        )
+    return found
+
+
+def _community(manifest: wire.Json) -> PodGroup:
+    return PodGroup.parse(manifest | {"apiVersion": COMMUNITY_API_VERSION})
+
+
+def _store(core: Core, change: Callable[[str, Any], None], kind: str, what: Any) -> None:
+    change(kind, what)
+    core.stores_changed()
