@@ -6,8 +6,9 @@
 Every method that changes something then runs the scheduler until it is idle, unless told `settle=False`.
 """
 
-import copy
 import itertools
+import logging
+import pickle
 import random
 from collections import Counter, deque
 
@@ -83,7 +84,7 @@ class World:
 
     def add(self, *manifests, settle=True):
         """Create or replace."""
-        for manifest in map(copy.deepcopy, manifests):
+        for manifest in map(_copy, manifests):
             metadata = manifest["metadata"]
             old = self.objects.get(_key(manifest), {}).get("metadata", {})
             metadata.setdefault("uid", old.get("uid") or f"{metadata['name']}#{next(self._versions)}")
@@ -128,7 +129,7 @@ class World:
         self.scheduler = Scheduler(self._registry, lambda: self.now, self._rng)
         for name in self.profiles:
             self._serve(name)
-        self.watch = deque((True, copy.deepcopy(manifest)) for manifest in self.objects.values())
+        self.watch = deque((True, _copy(manifest)) for manifest in self.objects.values())
         self.deliver()
         self.scheduler.take_over()
         return self.settle() if settle else self
@@ -145,7 +146,7 @@ class World:
     def store(self, manifest):
         manifest["metadata"]["resourceVersion"] = str(next(self._versions))
         self.objects[_key(manifest)] = manifest
-        self.watch.append((True, copy.deepcopy(manifest)))
+        self.watch.append((True, _copy(manifest)))
 
     # Looking
 
@@ -153,6 +154,8 @@ class World:
         return [manifest for manifest in self.objects.values() if manifest["kind"] == kind]
 
     def get(self, name, kind="Pod"):
+        if manifest := self.objects.get(("v1", kind, "default", name)):
+            return manifest
         for (_, of_kind, _, named), manifest in self.objects.items():
             if (of_kind, named) == (kind, name):
                 return manifest
@@ -186,12 +189,25 @@ class World:
 
     # Running the scheduler
 
+    def step(self):
+        """The engine would log a fault of its own and go on. Here it fails the test."""
+        log = logging.getLogger("muster.engine.dispatcher")
+        log.addFilter(_raise_errors)
+        try:
+            stepped = self.scheduler.step()
+        finally:
+            log.removeFilter(_raise_errors)
+        self.attempts += stepped
+        errands = self.scheduler.context.handle.errands
+        while errands:
+            finish(errands.pop(0)(Api(self)))
+        return stepped
+
     def settle(self):
         limit = self.attempts + MAX_ATTEMPTS
         while True:
             self.deliver()
-            stepped = self.scheduler.step()
-            self.attempts += stepped
+            stepped = self.step()
             assert self.attempts < limit, "the scheduler does not come to rest"
             if not stepped:
                 self.scheduler.report()
@@ -321,7 +337,7 @@ class Api:
     async def get(self, api_version, kind, namespace, name):
         if (api_version, kind, namespace, name) not in self._world.objects:
             raise RequestFailed(404, f"{kind} {name} not found")
-        return copy.deepcopy(self._world.objects[api_version, kind, namespace, name])
+        return _copy(self._world.objects[api_version, kind, namespace, name])
 
     async def replace(self, manifest, subresource=None):
         stored = await self.get(*_key(manifest))
@@ -329,7 +345,7 @@ class Api:
             raise RequestFailed(409, "the object has been modified")
         if self._world.refuses("replace", manifest["metadata"]["name"]):
             raise RequestFailed(500, "refused")
-        self._world.store(copy.deepcopy(manifest))
+        self._world.store(_copy(manifest))
         return await self.get(*_key(manifest))
 
     async def until(self, condition, timeout):
@@ -338,6 +354,16 @@ class Api:
         self._world.deliver()
         if not condition():
             raise TimeoutError
+
+
+def _raise_errors(record):
+    if record.levelno >= logging.ERROR:
+        raise record.exc_info[1]
+    return True
+
+
+def _copy(manifest):
+    return pickle.loads(pickle.dumps(manifest))
 
 
 def _key(manifest):

@@ -1,10 +1,10 @@
 """A gang's members, and which of them count toward its quorum."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from muster.objects.group import GangKey, GangSpec, PodGroup, gang_key
+from muster.objects.group import GangKey, GangSpec, PodGroup, Role, gang_key
 from muster.objects.pod import Pod
 
 
@@ -105,8 +105,8 @@ class Gang:
         return first_bound is not None and bool(unbound) and min(unbound) > first_bound
 
 
-def roles_of(spec: GangSpec, pod: Pod) -> list[int]:
-    return [index for index, role in enumerate(spec.roles) if role.selector.matches(pod.labels)]
+def roles_of(roles: Sequence[Role], pod: Pod) -> list[int]:
+    return [index for index, role in enumerate(roles) if role.selector.matches(pod.labels)]
 
 
 def need(spec: GangSpec, present: Iterable[Pod]) -> Need:
@@ -114,7 +114,7 @@ def need(spec: GangSpec, present: Iterable[Pod]) -> Need:
     count, lacking = 0, [role.min_member for role in spec.roles]
     for pod in present:
         count += 1
-        for role in roles_of(spec, pod) if lacking else ():
+        for role in roles_of(spec.roles, pod) if lacking else ():
             lacking[role] = max(lacking[role] - 1, 0)
     return Need(max(spec.min_member - count, sum(lacking)), tuple(lacking))
 

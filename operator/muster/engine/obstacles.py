@@ -23,7 +23,7 @@ def obstacle_to(gang: Gang, spec: GangSpec | None, census: Census, ready: list[P
     if len(schedulers := sorted({pod.scheduler_name for pod in census.live})) > 1:
         return Condition("InvalidMembers", f"the members name different schedulers: {', '.join(schedulers)}")
     for pod in census.live if len(spec.roles) > 1 else ():
-        if len(roles := roles_of(spec, pod)) > 1:
+        if len(roles := roles_of(spec.roles, pod)) > 1:
             names = " and ".join(spec.roles[role].name for role in roles)
             return Condition("InvalidMembers", f"the pod {pod.name} matches more than one role: {names}")
     present = [*census.counted, *ready]

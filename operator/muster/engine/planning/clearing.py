@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from muster.engine.planning.kinds import Kind
-from muster.engine.planning.member import Effort, Member, Plan
+from muster.engine.planning.member import Effort, Member
 from muster.state.arrays import Mask
 from muster.state.cluster import Cluster, Transaction
 from muster.state.nodes import NodeInfo
@@ -67,13 +67,13 @@ class Clearing(ABC):
     def cost(self, victims: list[Placement], lineup: Lineup | None = None) -> Cost:
         """Its first element is 0 if nothing better could be hoped for from looking at more nodes."""
 
+    @abstractmethod
+    def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
+        """The victims of a whole plan, as a lineup would group and order them."""
+
     def with_collateral(self, victims: list[Placement]) -> list[Placement]:
         """The victims, and whoever must go with them."""
         return victims
-
-    def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
-        """The victims of a whole plan, as a lineup would group and order them."""
-        return [[victim] for victim in victims]
 
     def remembered(self, kind: Kind) -> Options:
         """Options from earlier in this attempt, by row."""
@@ -116,34 +116,6 @@ class Clearing(ABC):
             return Option(None, row, [], [NO_VICTIMS], version, valid_until)
         victims = self.with_collateral(victims)
         return Option(self.cost(victims, lineup), row, victims, [], version, valid_until)
-
-    def reprieve(self, plan: Plan, transaction: Transaction) -> None:
-        """Spare the victims that later choices have made needless. The plan is in the transaction."""
-        seats: dict[int, list[tuple[Member, Placement]]] = {}
-        for seat in zip(plan.members, plan.placements, strict=True):
-            seats.setdefault(seat[1].row, []).append(seat)
-        distant = [seat for row in seats.values() for seat in row if seat[0].attempt.distant]
-        spared = set()
-        for group in self.regroup(plan.victims):
-            checkpoint = transaction.checkpoint()
-            for victim in group:
-                transaction.place(victim)
-            near = [seat for row in {victim.row for victim in group} for seat in seats.get(row, ())]
-            if all(self._still_fits(*seat) for seat in near) and all(
-                self._still_fits(*seat) for seat in distant
-            ):
-                spared.update(group)
-            else:
-                transaction.rollback(checkpoint)
-        plan.victims = [victim for victim in plan.victims if victim not in spared]
-
-    def _still_fits(self, member: Member, placement: Placement) -> bool:
-        self.cluster.remove(placement)
-        try:
-            attempt = member.attempt
-            return attempt.has_room(placement.row) and attempt.choices(placement.row) == placement.choices
-        finally:
-            self.cluster.place(placement)
 
 
 class Pool:

@@ -1,13 +1,13 @@
 """Members that are interchangeable, so that the search tries each arrangement of them once."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from muster.engine.gang import roles_of
 from muster.engine.planning.member import Member
-from muster.objects.group import GangSpec
+from muster.objects.group import Role
 from muster.state.arrays import Mask, Vector
 from muster.state.cluster import Cluster
 from muster.state.counts import PodCounts
@@ -30,29 +30,31 @@ class Kind:
         return room
 
 
-def sort_into_kinds(members: list[Member], spec: GangSpec, cluster: Cluster) -> list[Kind]:
+def sort_into_kinds(members: list[Member], roles: Sequence[Role], cluster: Cluster) -> list[Kind]:
     """Labels tell members apart only if a selector does: those of an Indexed Job all differ in one."""
     if len(members) == 1:
-        return [Kind(members, next(iter(roles_of(spec, members[0].pod)), None))]
-    selectors = {term.pods.labels for member in members for term in member.pod.shape.affinity_terms}
-    selectors |= {each.selector for member in members for each in member.pod.shape.spread_constraints}
+        return [Kind(members, next(iter(roles_of(roles, members[0].pod)), None))]
+    shapes = {member.pod.shape for member in members}
+    selectors = {term.pods.labels for shape in shapes for term in shape.affinity_terms}
+    selectors |= {each.selector for shape in shapes for each in shape.spread_constraints}
+    label_keys = {
+        key for shape in shapes for each in shape.spread_constraints for key in each.match_label_keys
+    }
     counts = cluster.index(PodCounts)
     kinds: dict[Hashable, Kind] = {}
     for member in members:
-        pod = member.pod
-        role = next(iter(roles_of(spec, pod)), None)
-        key: Hashable = (pod.shape, role, bool(member.attempt.refusal), member.advice and pod.uid)
-        if member.attempt.distant or selectors:
+        pod, attempt = member.pod, member.attempt
+        role = next(iter(roles_of(roles, pod)), None)
+        key: Hashable = (pod.shape, role, bool(attempt.refusal), member.advice and pod.uid)
+        if attempt.distant or selectors:
             key = (
                 key,
                 tuple(selector.matches(pod.labels) for selector in selectors),
+                tuple(map(pod.labels.get, label_keys)),
                 tuple(counts.counting(pod)),
-                tuple(member.attempt.distant),
-                tuple(
-                    pod.labels.get(name)
-                    for each in pod.shape.spread_constraints
-                    for name in each.match_label_keys
-                ),
+                tuple(attempt.distant),
+                # The terms of placed pods, and each member's own volumes, show only in where it can go.
+                attempt.feasible().tobytes(),
             )
         kinds.setdefault(key, Kind([], role)).members.append(member)
     return list(kinds.values())

@@ -79,8 +79,12 @@ class Chooser:
                 rows = np.intersect1d(rows, member.attempt.feasible(within), assume_unique=True)
         return rows
 
-    def choose(self, member: Member, rows: NDArray[np.intp], pack: bool = False) -> int:
+    def choose(
+        self, member: Member, rows: NDArray[np.intp], pack: bool = False, avoided: Mask | None = None
+    ) -> int:
         """The best of some feasible rows: by the profile's scores, or with `pack`, the tightest."""
+        if avoided is not None:
+            rows = _without(rows, avoided[rows])
         if member.preferred_node and (info := self._nodes.find(member.preferred_node)) and info.row in rows:
             return info.row
         if member.pending.refused_on:

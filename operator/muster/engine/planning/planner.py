@@ -7,6 +7,7 @@ import numpy as np
 from muster.engine.planning.clearing import Clearing, Cost
 from muster.engine.planning.kinds import Kind, sort_into_kinds
 from muster.engine.planning.member import Chooser, Effort, Member, Plan
+from muster.engine.planning.reprieve import confirm, reprieve
 from muster.engine.planning.search import Search
 from muster.engine.planning.topology import Topology
 from muster.engine.unit import Unit
@@ -39,10 +40,11 @@ class Planner:
 
     @cached_property
     def kinds(self) -> list[Kind]:
-        """The most constrained first: the kind with the least room for its number."""
-        kinds = sort_into_kinds(self.members, self._unit.spec, self._cluster)
+        """The most constrained first: the kind with the least room, and of those the most numerous."""
+        roles = self._unit.spec.roles if self._unit.is_quorum else ()
+        kinds = sort_into_kinds(self.members, roles, self._cluster)
         if len(kinds) > 1:
-            kinds.sort(key=lambda kind: int(kind.room(self._nodes.present).sum()))
+            kinds.sort(key=lambda kind: (int(kind.room(self._nodes.present).sum()), -len(kind.members)))
         return kinds
 
     @cached_property
@@ -105,7 +107,7 @@ class Planner:
                 fit = search.at_most()
             else:
                 search.run(transaction, budget=0)
-                fit = search.deepest
+                fit = unit.need.total - search.missing
             member = search.stuck()
             diagnosis = member.attempt.diagnose()
         for reason, rows in member.advice.rejected.items() if member.advice else ():
@@ -144,9 +146,11 @@ class Planner:
             plan = search.run(transaction, budget)
             if plan is None or self._lacks_min_resources(plan, search.scope):
                 return None
-            if search.clearing and len(plan.members) > 1 and not self._unit.spec.min_resources:
-                search.clearing.reprieve(plan, transaction)
-            return plan
+            if search.clearing is None:
+                return plan
+            may_spare = len(plan.members) > 1 and not self._unit.spec.min_resources
+            lighter = reprieve(plan, search, search.clearing, transaction) if may_spare else plan
+        return confirm(lighter, search, self._cluster) or confirm(plan, search, self._cluster)
 
     def _usable(self, scope: Mask) -> Mask:
         usable: Mask = np.logical_or.reduce([kind.sample.attempt.usable() for kind in self.kinds]) & scope

@@ -37,7 +37,7 @@ class Standing:
         ]
         spares: list[Placement] = []
         for member in offered if min(by_role, default=0) >= 0 else ():
-            roles = roles_of(self.spec, member.pod)
+            roles = roles_of(self.spec.roles, member.pod)
             if len(spares) < surplus and all(by_role[role] > 0 for role in roles):
                 spares.append(member)
                 for role in roles:

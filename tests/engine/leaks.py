@@ -1,0 +1,25 @@
+"""Finds what a scheduler still refers to once the cluster is empty."""
+
+import gc
+from types import FunctionType, ModuleType
+
+from muster.engine.gang import Gang
+from muster.engine.holds import Hold
+from muster.engine.unit import PendingPod, Unit
+
+
+def assert_nothing_is_left(world):
+    for kind in ("Pod", "PodGroup", "Node"):
+        world.delete(*(each["metadata"]["name"] for each in world.all(kind)), kind=kind)
+    scheduler = world.scheduler
+    assert scheduler.next_due() is None
+    assert not scheduler.cluster.placements
+    assert not scheduler.context.handle.waiting_pods
+    seen, frontier = {id(world)}, [scheduler]
+    while frontier:
+        holder = frontier.pop()
+        for each in gc.get_referents(holder):
+            assert not isinstance(each, PendingPod | Unit | Gang | Hold), f"{holder!r:.200} keeps {each!r}"
+            if id(each) not in seen and not isinstance(each, type | ModuleType | FunctionType):
+                seen.add(id(each))
+                frontier.append(each)
