@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint unit e2e e2e-kind crds bench
+.PHONY: demo test lint unit e2e e2e-kind parity crds bench
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -22,6 +22,9 @@ e2e: .venv/installed
 
 e2e-kind: .venv/installed  ## The e2e tests that need no sandbox, on the image in kind. Needs Docker.
 	e2e/kind.sh $(BIN)/pytest -q e2e
+
+parity: .venv/installed  ## Compare thousands of decisions with kube-scheduler's. ARGS=--help lists the options.
+	$(BIN)/python -m e2e.parity $(ARGS)
 
 crds: .venv/installed  ## Regenerate crds/ from the models.
 	$(BIN)/python -m muster.api.crds crds

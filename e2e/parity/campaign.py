@@ -1,0 +1,54 @@
+"""Plays one random case after another, until enough decisions agree or one does not."""
+
+import itertools
+
+import yaml
+
+from e2e.parity.arena import Arena
+from e2e.parity.cases import random_case
+from e2e.parity.outcome import differences
+from e2e.parity.shrinking import replay, shrink
+from e2e.parity.tally import Tally
+
+
+class Disagreement(AssertionError):
+    def __init__(self, decision, only):
+        self.decision = decision
+        case = decision.case
+        flags = f"--seed {case.seed} --decisions 1" + (f" --only {only}" if only else "")
+        smallest = {"profiles": case.profiles, "pod": decision.pod, "objects": case.objects}
+        super().__init__(
+            f"the schedulers disagree on {decision.pod['metadata']['name']} of seed {case.seed}\n"
+            + "".join(f"  {fault}\n" for fault in decision.faults)
+            + f"Again: make parity ARGS='{flags}'\nThe smallest case found:\n"
+            + yaml.safe_dump(smallest, default_flow_style=None, width=120)
+        )
+
+
+def compare(cluster, registry, decisions, seed=0, *, only=None, replays=80, progress=lambda tally: None):
+    """Plays whole cases, from `seed` upwards. Returns the Tally, or raises Disagreement."""
+    arena, tally = Arena(cluster, registry), Tally(registry)
+    seeds = itertools.count(seed)
+    while tally.decisions < decisions:
+        tally.clusters += 1
+        with arena.play(random_case(next(seeds), only)) as played:
+            disputed = _first_disputed(played, tally)
+        if disputed:
+            # kube-scheduler hears of each kind on a watch of its own, so it may have decided on stale objects.
+            again = replay(arena, disputed.case)
+            if again.faults:
+                raise Disagreement(shrink(arena, again, replays), only)
+            if any(differences(again.theirs, disputed.ours)):
+                raise Disagreement(disputed, only)
+            tally.add(again)
+            tally.second_opinions += 1
+        progress(tally)
+    return tally
+
+
+def _first_disputed(decisions, tally):
+    for decision in decisions:
+        if decision.faults:
+            return decision
+        tally.add(decision)
+    return None

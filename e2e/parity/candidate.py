@@ -1,0 +1,73 @@
+"""muster's core, which is told what the API server stores and asked what it would do."""
+
+import random
+import time
+
+import numpy as np
+
+from e2e.parity.outcome import Prediction
+from muster.api.faults import parse
+from muster.api.profile import ProfileSpec
+from muster.engine.planning.member import Plan
+from muster.engine.scheduler import Scheduler
+from muster.framework.profile import assemble
+from muster.objects.node import Node
+from muster.objects.pod import Pod
+
+
+class Candidate:
+    """It follows kube-scheduler's decisions and not its own, so its indexes are updated as in service."""
+
+    def __init__(self, registry, profiles, seed):
+        self._scheduler = scheduler = Scheduler(registry, time.time, random.Random(seed))
+        self._nodes = scheduler.cluster.nodes
+        self._attempt = None
+        for name, spec in profiles.items():
+            scheduler.serve(scheduler.instantiate(assemble(name, parse(ProfileSpec, spec), registry)))
+        self.kinds = ["Node", *(watch.kind for watch in scheduler.watched), "Pod"]
+
+    def update(self, manifest):
+        if manifest["kind"] == "Pod":
+            self._scheduler.update_pod(Pod.parse(manifest))
+        elif manifest["kind"] == "Node":
+            self._scheduler.update_node(Node.parse(manifest))
+        else:
+            self._scheduler.update_object(manifest["kind"], manifest)
+
+    def delete_pod(self, uid):
+        self._scheduler.delete_pod(uid)
+
+    def predict(self, pod):
+        self.update(pod)
+        self._scheduler.catch_up()
+        pending = self._scheduler.pending[pod["metadata"]["uid"]]
+        assert pending.unit, f"muster keeps {pending.pod.key} out of its queue: {pending.gate}"
+        cycle = self._scheduler.dispatcher.cycle(pending.unit)
+        self._attempt = attempt = cycle.members[0].attempt
+        rows = attempt.feasible()
+        names = [self._nodes.infos[row].name for row in rows]
+        prediction = Prediction(set(names), rejectors=cycle.diagnosis.plugins)
+        for plugin, scores in attempt.scores(rows) if len(rows) > 1 else ():
+            by_node = zip(names, np.broadcast_to(scores, len(rows)).tolist(), strict=True)
+            prediction.scores[plugin] = dict(sorted(by_node))
+        decision = cycle.decide()
+        if isinstance(decision, Plan):
+            prediction.node = self._node_of(decision)
+            return prediction
+        prediction.message = decision.message
+        if decision.preemption:
+            prediction.nominated = self._node_of(decision.preemption)
+            prediction.victims = {victim.pod.key for victim in decision.preemption.victims}
+        resolvable = self._nodes.each(cycle.diagnosis.resolvable.nonzero()[0])
+        prediction.awaits_leavers = any(other.terminating for info in resolvable for other in info.pods)
+        if args := attempt.framework.profile.args.get("DefaultPreemption"):
+            share = len(resolvable) * args.min_candidate_nodes_percentage // 100
+            prediction.samples_candidates = max(share, args.min_candidate_nodes_absolute) < len(resolvable)
+        return prediction
+
+    def choices(self, node_name):
+        """Of the pod last predicted."""
+        return self._attempt.choices(self._nodes.find(node_name).row)
+
+    def _node_of(self, plan):
+        return self._nodes.infos[plan.placements[0].row].name

@@ -1,0 +1,62 @@
+"""What a scheduler decided for one pod, and where two such decisions differ."""
+
+from dataclasses import dataclass, field
+
+# What kube-scheduler appends when PreFilter has turned the pod down before DynamicResources saw it.
+NOISE = " not found"
+
+
+@dataclass
+class Outcome:
+    feasible: set = field(default_factory=set)
+    scores: dict = field(default_factory=dict)
+    """Weighted, by plugin and then node. A lone feasible node is not scored."""
+    node: str | None = None
+    message: str | None = None
+    nominated: str | None = None
+    victims: set = field(default_factory=set)
+
+
+@dataclass
+class Prediction(Outcome):
+    """muster's outcome, and what it knows besides."""
+
+    rejectors: set = field(default_factory=set)
+    samples_candidates: bool = False
+    """Preemption looks at only some of the nodes, from a random start."""
+    awaits_leavers: bool = False
+    """A terminating pod might make room, which muster counts on and kube-scheduler does not."""
+
+
+def differences(theirs, ours):
+    """Yields a sentence for each."""
+
+    def differ(what, kube_scheduler, muster):
+        if kube_scheduler != muster:
+            yield f"{what}:\n    kube-scheduler: {kube_scheduler}\n    muster:         {muster}"
+
+    yield from differ("feasible nodes", sorted(theirs.feasible), sorted(ours.feasible))
+    if theirs.feasible != ours.feasible:
+        return
+    for plugin in sorted({*theirs.scores, *ours.scores}):
+        yield from differ(f"scores of {plugin}", theirs.scores.get(plugin), ours.scores.get(plugin))
+    if theirs.feasible:
+        totals = [sum(each.get(one.node, 0) for each in theirs.scores.values()) for one in (theirs, ours)]
+        yield from differ("total score of the chosen node", *totals)
+    elif ours.awaits_leavers:
+        yield from differ("message", *(_verdict(one.message) for one in (theirs, ours)))
+    else:
+        yield from differ("message", theirs.message.replace(f".{NOISE}", "."), ours.message)
+        yield from differ("preempts", bool(theirs.nominated), bool(ours.nominated))
+        if compares_victims(theirs, ours):
+            yield from differ("victims", *((one.nominated, sorted(one.victims)) for one in (theirs, ours)))
+
+
+def compares_victims(theirs, ours):
+    is_arbitrary = ours.samples_candidates and theirs.nominated != ours.nominated
+    return bool(theirs.nominated) and not (is_arbitrary or ours.awaits_leavers)
+
+
+def _verdict(message):
+    """The first sentence, which is about the filters."""
+    return message.partition(". ")[0].removesuffix(".")

@@ -1,0 +1,57 @@
+"""What a run has exercised."""
+
+from collections import Counter
+
+from e2e.parity.outcome import compares_victims
+from muster.framework import FilterPlugin, ScorePlugin
+
+NEVER_REJECTS = {"NodeName": "a pod that names its node is not pending, so no scheduler is asked about it"}
+
+
+class Tally:
+    def __init__(self, registry):
+        def counter(point):
+            return Counter({name: 0 for name, kind in registry.plugins.items() if issubclass(kind, point)})
+
+        self.rejected = counter(FilterPlugin)
+        """In how many decisions each plugin turned a node down."""
+        self.scored = counter(ScorePlugin)
+        """In how many decisions each plugin's scores told nodes apart."""
+        self.features = Counter()
+        self.outcomes = Counter()
+        self.decisions = 0
+        self.clusters = 0
+        self.second_opinions = 0
+
+    def add(self, decision):
+        theirs, ours = decision.theirs, decision.ours
+        self.decisions += 1
+        self.rejected.update(ours.rejectors)
+        self.scored.update(name for name, scores in theirs.scores.items() if len(set(scores.values())) > 1)
+        self.features.update(type(each).__name__.lower() for each in decision.generators)
+        if theirs.node:
+            self.outcomes["scored" if theirs.scores else "one feasible node"] += 1
+        elif compares_victims(theirs, ours):
+            self.outcomes["preempted, with the same victims"] += 1
+        elif ours.awaits_leavers or theirs.nominated:
+            self.outcomes["no fit, victims not comparable"] += 1
+        else:
+            self.outcomes["no fit, no preemption"] += 1
+
+    def gaps(self):
+        """What was never put to the test."""
+        gaps = [f"{name} rejected no node" for name, count in self.rejected.items() if not count]
+        gaps += [f"{name} told no nodes apart" for name, count in self.scored.items() if not count]
+        excused = [f"{name} rejected no node" for name in NEVER_REJECTS]
+        return [gap for gap in gaps if gap not in excused]
+
+    def __str__(self):
+        lines = [f"{self.decisions} decisions on {self.clusters} clusters"]
+        lines += [f"{count:7}  {outcome}" for outcome, count in self.outcomes.most_common()]
+        lines += [f"{count:7}  with {feature}" for feature, count in sorted(self.features.items())]
+        lines.append(f"{self.second_opinions:7}  agreed only with a freshly started kube-scheduler")
+        lines += ["", f"{'Decisions in which':32}{'rejected':>10}{'scored':>10}"]
+        for name in dict.fromkeys([*self.rejected, *self.scored]):
+            rejected, scored = (dict(counts).get(name, "-") for counts in (self.rejected, self.scored))
+            lines.append(f"{name:32}{rejected:>10}{scored:>10}  {NEVER_REJECTS.get(name, '')}".rstrip())
+        return "\n".join(lines)
