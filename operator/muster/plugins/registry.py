@@ -23,6 +23,10 @@ from muster.plugins.priority_sort import PrioritySort
 from muster.plugins.scheduling_gates import SchedulingGates
 from muster.plugins.taint_toleration import TaintToleration
 from muster.plugins.topology_spread.plugin import PodTopologySpread
+from muster.plugins.volumes.binding import VolumeBinding
+from muster.plugins.volumes.limits import NodeVolumeLimits
+from muster.plugins.volumes.restrictions import VolumeRestrictions
+from muster.plugins.volumes.zone import VolumeZone
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +42,10 @@ _DEFAULTS: dict[type[Plugin], int] = {
     NodeAffinity: 2,
     NodePorts: 0,
     NodeResourcesFit: 1,
+    VolumeRestrictions: 0,
+    NodeVolumeLimits: 0,
+    VolumeBinding: 0,
+    VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
     DefaultPreemption: 0,

@@ -1,0 +1,1 @@
+"""VolumeRestrictions, NodeVolumeLimits, VolumeBinding and VolumeZone, and the state that they share."""

@@ -1,0 +1,103 @@
+"""What one storage class can offer on each node, as columns: existing volumes, and room for new ones."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from muster.objects.quantity import amount
+from muster.objects.selectors import Selector
+from muster.objects.wire import Json
+from muster.plugins.volumes.affinity import Affinity, Atlas
+from muster.plugins.volumes.objects import Claim, Needs, Volume
+from muster.state.arrays import Mask
+
+_REMEMBERED_NEEDS = 64
+
+
+class Shelf:
+    """The volumes of a class that were available when it was built, smallest first.
+
+    Volumes with the same affinity share a site, so a thousand that any node can reach cost no more
+    than one.
+    """
+
+    def __init__(self, volumes: Iterable[Volume], atlas: Atlas, row_count: int) -> None:
+        self.volumes = sorted(volumes, key=lambda volume: (volume.size, volume.name))
+        self.none = len(self.volumes)
+        """The position that stands for no volume."""
+        self._positions = {volume.name: position for position, volume in enumerate(self.volumes)}
+        self._sizes = np.array([volume.size for volume in self.volumes], np.int64)
+        self._free = np.ones(len(self.volumes), np.bool_)
+        sites: dict[Affinity, int] = {}
+        self._sites = np.array(
+            [sites.setdefault(each.affinity, len(sites)) for each in self.volumes], np.intp
+        )
+        self._site_count = len(sites)
+        self._links = atlas.links(list(sites))
+        self._row_count = row_count
+        self._meeting: dict[Needs, Mask] = {}
+
+    def has(self, volume: Volume) -> bool:
+        """Whether the volume is here, and unchanged in all that matching reads."""
+        position = self._positions.get(volume.name)
+        return position is not None and _traits(self.volumes[position]) == _traits(volume)
+
+    def set_free(self, name: str, is_free: bool) -> None:
+        if name in self._positions:
+            self._free[self._positions[name]] = is_free
+
+    def count_free(self, within: Mask) -> int:
+        reached = np.zeros(self._site_count, np.bool_)
+        reached[self._links.sites[within[self._links.rows]]] = True
+        return int(np.count_nonzero(self._free & reached[self._sites]))
+
+    def smallest(self, claim: Claim, taken: Sequence[NDArray[np.intp]]) -> NDArray[np.intp]:
+        """For each row, the position of the smallest volume for the claim that none of `taken` has there."""
+        candidates = self._free & self._meets(claim.needs) & (self._sizes >= claim.size)
+        best = np.full(self._row_count, self.none)
+        # Each round, every site offers its next volume. Earlier claims can have taken all but one of them.
+        for _ in range(len(taken) + 1):
+            positions = candidates.nonzero()[0]
+            by_site = np.full(self._site_count, self.none)
+            np.minimum.at(by_site, self._sites[positions], positions)
+            candidates[by_site[by_site != self.none]] = False
+            offers = by_site[self._links.sites]
+            for other in taken:
+                offers[offers == other[self._links.rows]] = self.none
+            np.minimum.at(best, self._links.rows, offers)
+        return best
+
+    def _meets(self, needs: Needs) -> Mask:
+        if needs not in self._meeting:
+            if len(self._meeting) >= _REMEMBERED_NEEDS:
+                self._meeting.clear()
+            self._meeting[needs] = np.array([volume.meets(needs) for volume in self.volumes], np.bool_)
+        return self._meeting[needs]
+
+
+def _traits(volume: Volume) -> object:
+    return (volume.uid, volume.size, volume.mode, volume.access_modes, volume.labels, volume.affinity)
+
+
+class Pools:
+    """The CSIStorageCapacity objects of a class."""
+
+    def __init__(self, capacities: Sequence[Json], atlas: Atlas, row_count: int) -> None:
+        self._positions = {each["metadata"]["uid"]: position for position, each in enumerate(capacities)}
+        self._sizes = np.array([_largest_volume(each) for each in capacities], np.int64)
+        self._links = atlas.links([(Selector.parse(each.get("nodeTopology")),) for each in capacities])
+        self._row_count = row_count
+
+    def resize(self, capacity: Json) -> None:
+        self._sizes[self._positions[capacity["metadata"]["uid"]]] = _largest_volume(capacity)
+
+    def with_room_for(self, size: int) -> Mask:
+        mask = np.zeros(self._row_count, np.bool_)
+        mask[self._links.rows[self._sizes[self._links.sites] >= size]] = True
+        return mask
+
+
+def _largest_volume(capacity: Json) -> int:
+    limit = capacity.get("maximumVolumeSize", capacity.get("capacity"))
+    return -1 if limit is None else amount("storage", limit)
