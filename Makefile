@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint unit e2e e2e-kind parity crds bench
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds bench
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
 
 test: lint unit e2e  ## Everything that a change must pass.
+
+test-install: .venv/installed  ## Install a wheel, and the last commit, elsewhere and run the demo of each.
+	$(BIN)/pytest -q -m install e2e/test_install.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
