@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from muster.errors import UserError
-from muster.sandbox import certificates
+from muster.kube.certificates import self_signed
 from muster.sandbox.binaries import Binaries, find_binaries
 from muster.sandbox.workspace import Process, Workspace
 
@@ -186,10 +186,10 @@ class ControlPlane:
         return port
 
     def _write_secrets(self) -> None:
-        key = certificates.new_key()
-        self.ca_file.write_bytes(certificates.loopback_certificate(key))
-        (self.directory / "serving.key").write_bytes(certificates.key_pem(key))
-        (self.directory / "service-account.key").write_bytes(certificates.key_pem(certificates.new_key()))
+        certificate, key = self_signed()
+        self.ca_file.write_bytes(certificate)
+        (self.directory / "serving.key").write_bytes(key)
+        (self.directory / "service-account.key").write_bytes(self_signed()[1])
         (self.directory / "tokens.csv").write_text(
             f"{self.admin_token},admin,admin,system:masters\n"
             f"{self.scheduler_token},system:kube-scheduler,kube-scheduler\n"

@@ -1,18 +1,11 @@
 """The certificate of muster's own HTTPS port."""
 
-import ipaddress
 import logging
-import socket
 import ssl
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
 from muster.errors import UserError
+from muster.kube.certificates import self_signed
 from muster.kube.tls import load_key_pair
 
 log = logging.getLogger(__name__)
@@ -65,17 +58,4 @@ def _context(key_pair: bytes) -> ssl.SSLContext:
 
 def self_signed_key_pair() -> bytes:
     """A certificate for loopback, then its key, in PEM."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"muster@{socket.gethostname()}"[:64])])
-    addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in ("127.0.0.1", "::1")]
-    now = datetime.now(UTC)
-    builder = x509.CertificateBuilder(
-        issuer_name=name,
-        subject_name=name,
-        public_key=key.public_key(),
-        serial_number=x509.random_serial_number(),
-        not_valid_before=now - timedelta(hours=1),
-        not_valid_after=now + timedelta(days=3650),
-    ).add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost"), *addresses]), critical=False)
-    certificate = builder.sign(key, SHA256()).public_bytes(Encoding.PEM)
-    return certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    return b"".join(self_signed())
