@@ -67,7 +67,39 @@ spec:
             - minMember
             x-kubernetes-validations:
             - message: the minimums of the roles add up to more than minMember
-              rule: '!has(self.roles) || self.roles.map(role, role.minMember).sum() <= self.minMember'
+              rule: '!has(self.roles) || (size(self.roles) > 0 ? self.roles[0].minMember : 0) + (size(self.roles)
+                > 1 ? self.roles[1].minMember : 0) + (size(self.roles) > 2 ? self.roles[2].minMember : 0) + (size(self.roles)
+                > 3 ? self.roles[3].minMember : 0) + (size(self.roles) > 4 ? self.roles[4].minMember : 0) + (size(self.roles)
+                > 5 ? self.roles[5].minMember : 0) + (size(self.roles) > 6 ? self.roles[6].minMember : 0) + (size(self.roles)
+                > 7 ? self.roles[7].minMember : 0) + (size(self.roles) > 8 ? self.roles[8].minMember : 0) + (size(self.roles)
+                > 9 ? self.roles[9].minMember : 0) + (size(self.roles) > 10 ? self.roles[10].minMember : 0) + (size(self.roles)
+                > 11 ? self.roles[11].minMember : 0) + (size(self.roles) > 12 ? self.roles[12].minMember : 0) +
+                (size(self.roles) > 13 ? self.roles[13].minMember : 0) + (size(self.roles) > 14 ? self.roles[14].minMember
+                : 0) + (size(self.roles) > 15 ? self.roles[15].minMember : 0) + (size(self.roles) > 16 ? self.roles[16].minMember
+                : 0) + (size(self.roles) > 17 ? self.roles[17].minMember : 0) + (size(self.roles) > 18 ? self.roles[18].minMember
+                : 0) + (size(self.roles) > 19 ? self.roles[19].minMember : 0) + (size(self.roles) > 20 ? self.roles[20].minMember
+                : 0) + (size(self.roles) > 21 ? self.roles[21].minMember : 0) + (size(self.roles) > 22 ? self.roles[22].minMember
+                : 0) + (size(self.roles) > 23 ? self.roles[23].minMember : 0) + (size(self.roles) > 24 ? self.roles[24].minMember
+                : 0) + (size(self.roles) > 25 ? self.roles[25].minMember : 0) + (size(self.roles) > 26 ? self.roles[26].minMember
+                : 0) + (size(self.roles) > 27 ? self.roles[27].minMember : 0) + (size(self.roles) > 28 ? self.roles[28].minMember
+                : 0) + (size(self.roles) > 29 ? self.roles[29].minMember : 0) + (size(self.roles) > 30 ? self.roles[30].minMember
+                : 0) + (size(self.roles) > 31 ? self.roles[31].minMember : 0) + (size(self.roles) > 32 ? self.roles[32].minMember
+                : 0) + (size(self.roles) > 33 ? self.roles[33].minMember : 0) + (size(self.roles) > 34 ? self.roles[34].minMember
+                : 0) + (size(self.roles) > 35 ? self.roles[35].minMember : 0) + (size(self.roles) > 36 ? self.roles[36].minMember
+                : 0) + (size(self.roles) > 37 ? self.roles[37].minMember : 0) + (size(self.roles) > 38 ? self.roles[38].minMember
+                : 0) + (size(self.roles) > 39 ? self.roles[39].minMember : 0) + (size(self.roles) > 40 ? self.roles[40].minMember
+                : 0) + (size(self.roles) > 41 ? self.roles[41].minMember : 0) + (size(self.roles) > 42 ? self.roles[42].minMember
+                : 0) + (size(self.roles) > 43 ? self.roles[43].minMember : 0) + (size(self.roles) > 44 ? self.roles[44].minMember
+                : 0) + (size(self.roles) > 45 ? self.roles[45].minMember : 0) + (size(self.roles) > 46 ? self.roles[46].minMember
+                : 0) + (size(self.roles) > 47 ? self.roles[47].minMember : 0) + (size(self.roles) > 48 ? self.roles[48].minMember
+                : 0) + (size(self.roles) > 49 ? self.roles[49].minMember : 0) + (size(self.roles) > 50 ? self.roles[50].minMember
+                : 0) + (size(self.roles) > 51 ? self.roles[51].minMember : 0) + (size(self.roles) > 52 ? self.roles[52].minMember
+                : 0) + (size(self.roles) > 53 ? self.roles[53].minMember : 0) + (size(self.roles) > 54 ? self.roles[54].minMember
+                : 0) + (size(self.roles) > 55 ? self.roles[55].minMember : 0) + (size(self.roles) > 56 ? self.roles[56].minMember
+                : 0) + (size(self.roles) > 57 ? self.roles[57].minMember : 0) + (size(self.roles) > 58 ? self.roles[58].minMember
+                : 0) + (size(self.roles) > 59 ? self.roles[59].minMember : 0) + (size(self.roles) > 60 ? self.roles[60].minMember
+                : 0) + (size(self.roles) > 61 ? self.roles[61].minMember : 0) + (size(self.roles) > 62 ? self.roles[62].minMember
+                : 0) + (size(self.roles) > 63 ? self.roles[63].minMember : 0) <= self.minMember'
             properties:
               minMember:
                 description: How many members must fit before any is bound.

@@ -19,6 +19,10 @@ MAX_NAME_LENGTH = 63
 
 _QUANTITY = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$"
 _MAX_QUANTITY_LENGTH = 64
+# Spelt out, because Kubernetes 1.29 puts the cost of `map(...).sum()` past the limit for a rule.
+_SUM_OF_ROLES = " + ".join(
+    f"(size(self.roles) > {i} ? self.roles[{i}].minMember : 0)" for i in range(MAX_ROLES)
+)
 
 
 def _quantity(value: object) -> int | str:
@@ -73,7 +77,7 @@ class PodGroupSpec(Model):
 
     model_config = ConfigDict(
         json_schema_extra=rule(
-            "!has(self.roles) || self.roles.map(role, role.minMember).sum() <= self.minMember",
+            f"!has(self.roles) || {_SUM_OF_ROLES} <= self.minMember",
             "the minimums of the roles add up to more than minMember",
         )
     )
