@@ -1,19 +1,19 @@
 """`muster run`: the scheduler, with kube-scheduler's flags."""
 
+import gc
 import logging
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import uvloop
 from typer.core import TyperCommand
 
 from muster.api.configuration import KubeSchedulerConfiguration, LeaderElection
 from muster.api.faults import InvalidSpec, parse, quoted
 from muster.api.names import KUBE_SCHEDULER_NAME
-from muster.engine.context import Backoff
 from muster.errors import UserError
-from muster.service import assembly, logs
+from muster.service import logs
 from muster.service.options import Options
 
 log = logging.getLogger(__name__)
@@ -84,9 +84,7 @@ def command(
         kubeconfig=kubeconfig,
         profiles=file.profile_specs() if file else {},
         replaces_default=replace_default_scheduler,
-        backoff=Backoff(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds)
-        if file
-        else Backoff(),
+        backoff_seconds=(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds) if file else (),
         election=election,
         bind_address=bind_address,
         secure_port=secure_port,
@@ -95,6 +93,19 @@ def command(
         authentication_kubeconfig=authentication_kubeconfig,
         authorization_kubeconfig=authorization_kubeconfig,
     )
+    _serve(options)
+
+
+def _serve(options: Options) -> None:
+    # NumPy's linear algebra is never used, so it needs no threads, and imports make no garbage to collect.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    import uvloop
+
+    from muster.service import assembly
+
+    gc.freeze()
+    gc.enable()
     uvloop.run(assembly.run(options))
 
 

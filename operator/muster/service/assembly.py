@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from muster.engine.context import Backoff
 from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
 from muster.errors import UserError
@@ -63,12 +64,12 @@ async def run(options: Options) -> None:
 
 class Operator:
     def __init__(self, options: Options, client: Client, extenders: Extenders) -> None:
-        registry, metrics = installed(), Metrics()
+        registry, metrics, backoff = installed(), Metrics(), Backoff(*options.backoff_seconds)
         self._client = client
         self._writer = writer = Writer()
         self._core = core = Core(
             lambda notify: Scheduler(
-                registry, time.time, random.Random(), observer=metrics, backoff=options.backoff, notify=notify
+                registry, time.time, random.Random(), observer=metrics, backoff=backoff, notify=notify
             )
         )
         scheduler = core.scheduler

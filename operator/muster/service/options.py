@@ -6,7 +6,6 @@ from pathlib import Path
 
 from muster.api.configuration import LeaderElection
 from muster.api.profile import ProfileSpec
-from muster.engine.context import Backoff
 
 
 @dataclass(frozen=True)
@@ -14,7 +13,8 @@ class Options:
     kubeconfig: Path | None
     profiles: Mapping[str, ProfileSpec]
     replaces_default: bool
-    backoff: Backoff
+    backoff_seconds: tuple[float, ...]
+    """The initial and the longest, or nothing for the defaults."""
     election: LeaderElection
     bind_address: str
     secure_port: int
