@@ -28,7 +28,6 @@ def is_live(pod):
 
 
 def gpus(pod):
-    """Counted or claimed: a node has either kind, and `takes` tells them apart."""
     return int(pod["spec"]["containers"][0]["resources"].get("requests", {}).get(GPU, 0))
 
 
@@ -46,7 +45,7 @@ def has_overrun(pod, now):
 
 
 class Snapshot:
-    """A cluster, with `promised` pods on the nodes that they are being bound to. A gang has one controller."""
+    """A cluster, with `promised` pods on the nodes that they are being bound to. A gang has one run."""
 
     def __init__(self, manifests, promised=None):
         manifests = list(manifests)
@@ -109,7 +108,7 @@ class Snapshot:
         ]
 
     def could_start(self, pod, free, without=()):
-        """Whether there is room for the pod alone or, if its gang lacks a quorum, for that. None if unsure."""
+        """Whether the pod has room, or the quorum if its gang lacks one. None if there is no telling."""
         gang = gang_of(pod)
         if gang and self.spec(gang) is None:
             return False

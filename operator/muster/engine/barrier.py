@@ -257,6 +257,7 @@ class Barrier:
             # Others may have changed the nodes while it waited.
             if self.holds_up(flight):
                 self._end_wait(flight, "Success")
+                context.moved_in(flight.placements)
                 self._release(flight)
             else:
                 self.abort(flight)

@@ -8,6 +8,7 @@ from muster.engine.decisions import Decision
 from muster.engine.gang import Gangs
 from muster.engine.holds import Hold, Holds, Nomination
 from muster.engine.observer import Observer
+from muster.engine.planning.standing import Standings
 from muster.engine.queue import Queue
 from muster.engine.timers import Timers
 from muster.engine.unit import PendingPod
@@ -48,6 +49,9 @@ class Context:
         self.queue = Queue(self.timers, self.observer, self.now)
         self.decisions: list[Decision] = []
 
+    def standings(self) -> Standings:
+        return Standings(self.cluster, self.gangs, self.holds.by_pod, self.frameworks.get)
+
     def announce(self, event: events.ClusterEvent) -> None:
         if self.queue.is_listening(event.name):
             self.queue.changes.note(event)
@@ -77,6 +81,11 @@ class Context:
                 self.announce(events.ClusterEvent(events.ASSIGNED_POD_DELETE, placement.pod, None))
         if isinstance(hold, Nomination) and hold.eviction and successor is None:
             hold.eviction.obsolete = True
+
+    def moved_in(self, placements: list[Placement]) -> None:
+        """Pods that were only held for are on their nodes now, where a gang can wait for them to end."""
+        rows = [placement.row for placement in placements if placement.pod.is_batch]
+        self.queue.changes.opened(rows, events.ASSIGNED_POD_ADD, lasting=bool(rows))
 
     def penalize(self, pending: PendingPod) -> None:
         """Make a pod sit out a backoff, which doubles with every failure."""

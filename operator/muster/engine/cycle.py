@@ -1,6 +1,7 @@
 """One attempt at one unit. It decides, and leaves the carrying out to others."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -15,7 +16,6 @@ from muster.engine.planning.draining import Draining
 from muster.engine.planning.member import Chooser, Member, Plan
 from muster.engine.planning.planner import Planner
 from muster.engine.planning.preemption import Licence, Memory, Preemption
-from muster.engine.planning.standing import Standings
 from muster.engine.unit import Unit
 from muster.framework import events
 from muster.framework.attempt import Attempt
@@ -202,14 +202,12 @@ class Cycle:
                     uids += rival.members
         found = (self._cluster.placements.get(uid) for uid in uids)
         equals = [each for each in found if each and each.pod.priority == unit.priority]
-        held = context.holds.by_pod
-        return Licence(
-            unit,
-            preempt.candidates,
-            equals,
-            held,
-            Standings(self._cluster, context.gangs, held, context.frameworks.get),
-        )
+        return Licence(unit, preempt.candidates, equals, self._exempt(), context.standings())
+
+    def _exempt(self) -> Container[str]:
+        """The pods that are not there to be cleared away: those only held for, and the unit's own gang."""
+        held, gang = self._context.holds.by_pod, self.unit.gang
+        return held.keys() | gang.members.keys() if gang else held
 
     def _preemption(self, licence: Licence) -> Preemption:
         return Preemption(
@@ -263,9 +261,9 @@ class Cycle:
         for member in self.members:
             member.preferred_node = tenure.node_names.get(member.pod.uid, "") if tenure else ""
         for only in (kept, None) if tenure else (None,):
-            held, effort = self._context.holds.by_pod, self.planner.effort
+            preemption = self._preemption(licence) if licence else None
             draining = Draining(
-                self._cluster, effort, self._now, held, self._preemption(licence) if licence else None, only
+                self._cluster, self.planner.effort, self._now, self._exempt(), preemption, only
             )
             if draining.candidates.any() and (plan := self.planner.by_clearing(draining, near=only)):
                 failure.reservation, failure.awaited = plan, draining.awaited(plan.victims)

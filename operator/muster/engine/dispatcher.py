@@ -97,6 +97,7 @@ class Dispatcher:
         context = self._context
         unit.answers.clear()
         if hold := unit.hold:
+            context.moved_in(plan.placements)
             if isinstance(hold, Nomination) and hold.eviction:
                 hold.eviction.obsolete = True
             context.release(hold, successor=plan.placements)
@@ -192,7 +193,7 @@ class Dispatcher:
         lifted = [hold for hold in context.holds.on({each.row for each in placements}) if hold.lifted]
         for hold in lifted:
             if isinstance(hold, Reservation) and not hold.is_open_to(unit, context.now()):
-                hold.tenure.lent.update(each.pod.uid for each in placements if each.row in hold.rows)
+                hold.tenure.lent.update(each.pod.uid for each in placements)
             if not isinstance(hold, Flight):
                 hold.disturbed = True
                 context.queue.wake(hold.unit)

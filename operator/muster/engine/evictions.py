@@ -6,7 +6,6 @@ from muster.engine.barrier import Barrier
 from muster.engine.context import Context
 from muster.engine.decisions import Evict, ReportPod, Victim
 from muster.engine.holds import Nomination
-from muster.engine.planning.standing import Standings
 from muster.engine.reports import Reporter
 from muster.engine.roster import Roster
 from muster.framework import events
@@ -26,14 +25,14 @@ class Evictions:
     ) -> Evict:
         """`preemptors` is by row. A victim elsewhere goes with its gang, and is put down to the first."""
         context = self._context
-        for _ in self._standings().broken_by(victims):
+        for _ in context.standings().broken_by(victims):
             context.observer.gang_broken()
         first = next(iter(preemptors.values()))
         decision = Evict(nominations, [])
         for victim in victims:
             node_name = context.cluster.nodes.infos[victim.row].name
             decision.victims.append(Victim(victim.pod, node_name, preemptors.get(victim.row, first)))
-            self._set_evicted(victim, context.now())
+            self._set_evicted(victim.pod, context.now())
             if assumed := self._barrier.assumed.get(victim.pod.uid):
                 assumed[1].assignment.obsolete = "the pod is being preempted"
         context.decisions.append(decision)
@@ -42,12 +41,11 @@ class Evictions:
     def failed(self, survivors: Iterable[Pod], message: str | None) -> None:
         """These victims are staying after all. Whoever counted on their room must plan again."""
         context = self._context
-        found = (context.cluster.placements.get(pod.uid) for pod in survivors)
-        staying = {each: None for each in found if each and each.evicted_at is not None}
-        for placement in staying:
-            self._set_evicted(placement, None)
-        for hold in context.holds.on({placement.row for placement in staying}):
-            if isinstance(hold, Nomination) and not staying.keys().isdisjoint(hold.victims):
+        staying = {pod.uid: pod for pod in survivors}
+        for pod in staying.values():
+            self._set_evicted(pod, None)
+        for hold in context.holds:
+            if isinstance(hold, Nomination) and any(victim.pod.uid in staying for victim in hold.victims):
                 hold.disturbed = True
                 if message is None:
                     context.queue.wake(hold.unit)
@@ -69,7 +67,7 @@ class Evictions:
         preemptors = {info.row: pod for info, pod in infos if info}
         if not preemptors:
             return
-        standings, highest = self._standings(), max(map(_priority, preemptors.values()))
+        standings, highest = context.standings(), max(map(_priority, preemptors.values()))
         victims = [
             each
             for each in context.cluster.placements.values()
@@ -87,18 +85,16 @@ class Evictions:
         if victims:
             self.evict(list(dict.fromkeys(victims)), preemptors, [])
 
-    def _standings(self) -> Standings:
+    def _set_evicted(self, pod: Pod, when: float | None) -> None:
+        """A victim that was being bound may have lost its placement since."""
         context = self._context
-        return Standings(context.cluster, context.gangs, context.holds.by_pod, context.frameworks.get)
-
-    def _set_evicted(self, placement: Placement, when: float | None) -> None:
-        context, uid = self._context, placement.pod.uid
-        context.cluster.remove(placement)
-        placement.evicted_at = when
-        context.cluster.place(placement)
-        context.queue.changes.opened([placement.row], events.ASSIGNED_POD_UPDATE)
-        if gang := context.gangs.by_member.get(uid):
-            (gang.evicted.discard if when is None else gang.evicted.add)(uid)
+        if placement := context.cluster.placements.get(pod.uid):
+            context.cluster.remove(placement)
+            placement.evicted_at = when
+            context.cluster.place(placement)
+            context.queue.changes.opened([placement.row], events.ASSIGNED_POD_UPDATE)
+        if gang := context.gangs.by_member.get(pod.uid):
+            (gang.evicted.discard if when is None else gang.evicted.add)(pod.uid)
             self._roster.regroup(gang)
 
 

@@ -126,7 +126,7 @@ class Gangs:
         self.by_key: dict[GangKey, Gang] = {}
         self.by_member: dict[str, Gang] = {}
         self.half_started: dict[Gang, None] = {}
-        """Those that have members bound, but have never had their quorum."""
+        """Those that have members bound and others pending, and have never had their quorum."""
 
     def update_pod(self, uid: str, pod: Pod | None) -> list[Gang]:
         """Returns the gangs that the pod is or was in."""
@@ -145,8 +145,7 @@ class Gangs:
 
     def update_group(self, group: PodGroup) -> Gang:
         gang = self._get(group.key)
-        if (phase := group.status.get("phase", "Scheduling")) != "Scheduling":
-            gang.started = phase in ("Scheduled", "Running")
+        gang.started |= group.status.get("phase") in ("Scheduled", "Running")
         gang.groups[group.is_community] = group
         return gang
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from muster.engine.holds import Holds, Nomination, Reservation
 from muster.engine.unit import Unit
 from muster.framework.attempt import Attempt
-from muster.framework.events import ClusterEvent, Hint
+from muster.framework.events import ASSIGNED_POD_DELETE, ClusterEvent, Hint
 from muster.framework.plugin import Reads
 from muster.state.nodes import NodeTable
 
@@ -35,6 +35,7 @@ class Changes:
         return bool(self.rows or self.events)
 
     def note(self, event: ClusterEvent) -> None:
+        self.lasting |= event.name != ASSIGNED_POD_DELETE
         events = self.events.setdefault(event.name, [])
         if len(events) <= _MAX_EVENTS:
             events.append(event)

@@ -38,7 +38,9 @@ class Line:
 
     def remove(self, unit: Unit) -> None:
         del self._tickets[unit]
-        if self._heap[0][2] is unit:
+        if not self._tickets:
+            self._heap.clear()
+        elif self._heap[0][2] is unit:
             heapq.heappop(self._heap)
         elif len(self._heap) > 2 * len(self._tickets) + 64:
             self._heap = sorted(entry for entry in self._heap if self._tickets.get(entry[2]) == entry[1])
@@ -161,14 +163,8 @@ class Queue:
         """The number of pods in each queue."""
         sizes = Counter({"active": 0, "backoff": 0, "unschedulable": 0})
         for unit, line in list(self._lines.items()):
-            name = (
-                "unschedulable"
-                if isinstance(line, Peers)
-                else "active"
-                if line is self._active
-                else "backoff"
-            )
-            sizes[name] += len(unit.members)
+            name = "active" if line is self._active else "backoff"
+            sizes["unschedulable" if isinstance(line, Peers) else name] += len(unit.members)
         return sizes
 
     def _react(self) -> None:

@@ -213,9 +213,7 @@ class Roster:
         lacking = need(spec, census.counted) if spec else None
         self._track_start(gang, spec, census)
         self._reporter.gang_changed(gang)
-        flight = self._barrier.leaders.get(gang)
-        if flight and (flight.unit.spec != spec or (lacking and lacking.total)):
-            self._barrier.abort(flight)
+        if self._recall_flights(gang, spec, census):
             return
         unplaced = (self.pending.get(pod.uid) for pod in census.live if pod.uid not in self._barrier.assumed)
         ours = [each for each in unplaced if each and self._keeps_gangs(each.pod.scheduler_name)]
@@ -230,10 +228,30 @@ class Roster:
             if lacking.total:
                 self._form_quorum(gang, spec, census, lacking, ready)
             else:
-                self._form_extras(gang, spec, ready, is_in_flight=flight is not None)
+                self._form_extras(gang, spec, ready, is_in_flight=gang in self._barrier.leaders)
         except PluginError as error:
             for each in ready:
                 self._try_later(each, error)
+
+    def _recall_flights(self, gang: Gang, spec: GangSpec | None, census: Census) -> bool:
+        """Stop what is on its way under another spec, or without a quorum. Its landing regroups the gang.
+
+        A spare member that waits in Permit may yet be rejected, so no quorum can rest on it.
+        """
+        assumed = self._barrier.assumed
+        flights = {assumed[pod.uid][0]: None for pod in census.placed if pod.uid in assumed}
+        spares = [
+            each for each in flights if each.unit.gang is gang and not (each.unit.is_quorum or each.bind)
+        ]
+        leader = self._barrier.leaders.get(gang)
+        if not (leader or spares):
+            return False
+        unsure = {each.unit.members[0].pod.uid for each in spares}
+        is_short = spec is None or need(spec, (pod for pod in census.counted if pod.uid not in unsure)).total
+        recalled = [each for each in (*spares, leader) if each and (is_short or each.unit.spec != spec)]
+        for flight in recalled:
+            self._barrier.abort(flight)
+        return bool(recalled)
 
     def _keeps_gangs(self, scheduler_name: str) -> bool:
         framework = self._context.frameworks.get(scheduler_name)
@@ -245,7 +263,8 @@ class Roster:
         if gang not in self._barrier.leaders:
             has_quorum = spec is not None and not need(spec, census.counted).total
             gang.started = bool(census.counted) and (has_quorum or gang.has_started(census))
-        if gang.started or not bound or gang in self._barrier.leaders or spec is None:
+        is_starting = bound and len(census.live) > len(census.placed) and gang not in self._barrier.leaders
+        if gang.started or not is_starting or spec is None:
             context.gangs.half_started.pop(gang, None)
         elif gang not in context.gangs.half_started:
             context.gangs.half_started[gang] = None

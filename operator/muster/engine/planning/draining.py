@@ -23,12 +23,12 @@ class Draining(Clearing):
         cluster: Cluster,
         effort: Effort,
         now: float,
-        held: Container[str],
+        exempt: Container[str],
         preemption: Preemption | None,
         only: Mask | None,
     ) -> None:
         super().__init__(cluster, effort, now)
-        self._held = held
+        self._exempt = exempt
         self._preemption = preemption
         self._only = only
         self._evictable: set[Placement] = set()
@@ -55,7 +55,7 @@ class Draining(Clearing):
             for each in info.placements.values()
             if (each.pod.is_batch or each.leaves_by is not None)
             and each not in self._evictable
-            and each.pod.uid not in self._held
+            and each.pod.uid not in self._exempt
         ]
         ending.sort(key=self._end, reverse=True)
         return Lineup([[each] for each in (*ending, *evictable)])

@@ -45,8 +45,8 @@ class Licence:
     candidates: Callable[[int], int]
     equals: list[Placement]
     """The pods of its own priority that it may evict all the same."""
-    held: Container[str]
-    """The pods that are only held for. Those still in place do not give way to the unit."""
+    exempt: Container[str]
+    """The UIDs of pods that it may not evict, whatever their priority."""
     standings: Standings
 
 
@@ -91,9 +91,9 @@ class Preemption(Clearing):
         return first + others[start:] + others[:start], max(enough, len(first))
 
     def lasting(self, kind: Kind) -> Options:
-        if self._equals or kind.sample.advice:
-            return {}
         unit = self._unit
+        if self._equals or kind.sample.advice or (unit.gang and not unit.is_quorum):
+            return {}
         return self._memory.of(
             (kind.sample.attempt.key(), unit.priority, unit.timeout, self._budgets.version)
         )
@@ -159,7 +159,7 @@ class Preemption(Clearing):
     def _may_evict(self, placement: Placement) -> bool:
         pod = placement.pod
         is_outranked = pod.priority < self._unit.priority or placement in self._equals
-        return is_outranked and pod.uid not in self._licence.held
+        return is_outranked and pod.uid not in self._licence.exempt
 
     def _importance(self, placement: Placement) -> tuple[int, float]:
         """The most important sorts first."""
