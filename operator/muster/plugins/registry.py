@@ -11,6 +11,7 @@ from muster.framework.profile import Registry
 from muster.plugins.coscheduling import Coscheduling
 from muster.plugins.default_binder import DefaultBinder
 from muster.plugins.default_preemption import DefaultPreemption
+from muster.plugins.dynamic_resources.plugin import DynamicResources
 from muster.plugins.image_locality import ImageLocality
 from muster.plugins.inter_pod_affinity import InterPodAffinity
 from muster.plugins.node_affinity import NodeAffinity
@@ -48,6 +49,7 @@ _DEFAULTS: dict[type[Plugin], int] = {
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
+    DynamicResources: 0,
     DefaultPreemption: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,

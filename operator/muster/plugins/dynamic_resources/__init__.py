@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: devices from ResourceSlices, for the ResourceClaims of pods."""

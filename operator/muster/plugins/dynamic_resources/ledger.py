@@ -1,0 +1,149 @@
+"""Which claim has which devices: by what is stored, by what placements count on, and in trials."""
+
+from collections.abc import Mapping
+
+from muster.objects.pod import Pod
+from muster.objects.wire import Json
+from muster.plugins.dynamic_resources.allocation import Allocation
+from muster.plugins.dynamic_resources.inventory import Inventory
+from muster.plugins.dynamic_resources.slices import DeviceId
+from muster.state.cluster import Cluster
+from muster.state.counts import RowCounts
+from muster.state.placement import Index, Placement
+
+NAME = "DynamicResources"
+
+
+class Claim:
+    """One ResourceClaim, through all of its versions."""
+
+    __slots__ = ("consumers", "held", "manifest", "planned", "stored")
+
+    def __init__(self, manifest: Json) -> None:
+        self.manifest = manifest
+        self.stored: Allocation | None = None
+        self.consumers: tuple[str, ...] = ()
+        """The UIDs in status.reservedFor."""
+        self.planned: dict[str, Allocation] = {}
+        """What each placed pod, by UID, counts on the claim to have."""
+        self.held: tuple[DeviceId, ...] = ()
+
+    @property
+    def metadata(self) -> Json:
+        return self.manifest["metadata"]
+
+    def __str__(self) -> str:
+        return "/".join(_key(self.manifest))
+
+
+Choice = Mapping[Claim, Allocation]
+"""What a placement has of this plugin: an allocation for every claim of its pod."""
+
+
+class Ledger(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        self.claimants = RowCounts()
+        """How many pods with claims each node has."""
+        self._inventory = cluster.index(Inventory)
+        self._claims: dict[tuple[str, str], Claim] = {}
+        self._reserved: dict[str, list[Claim]] = {}
+        """By the consumer's UID."""
+        self._absent: set[str] = set()
+        """The pods that a transaction has removed on trial."""
+        cluster.stores["ResourceClaim"].subscribe(self._claim_changed)
+
+    def find(self, namespace: str, name: str) -> Claim | None:
+        return self._claims.get((namespace, name))
+
+    def reserved_for(self, pod: Pod) -> list[Claim]:
+        return list(self._reserved.get(pod.uid, ()))
+
+    def allocation(self, claim: Claim) -> Allocation | None:
+        """What a pod that came now would have to go along with."""
+        if claim.stored and not self._is_vacated(claim):
+            return claim.stored
+        # A preemptor's devices are no use to others while its victims have them.
+        is_sound = self._inventory.has_one_holder
+        return next((each for each in claim.planned.values() if all(map(is_sound, each.devices))), None)
+
+    def learn(self, manifest: Json) -> None:
+        """Take in a reply from the API server, so that nothing depends on how soon the watch brings it."""
+        claim = self._claims.get(_key(manifest))
+        if (
+            claim
+            and claim.metadata["uid"] == manifest["metadata"]["uid"]
+            and _is_newer(manifest, claim.manifest)
+        ):
+            manifest["metadata"].pop("managedFields", None)
+            self._update(claim, manifest, manifest.get("status"))
+
+    def placed(self, placement: Placement) -> None:
+        if placement.pod.shape.resource_claims:
+            self._absent.discard(placement.pod.uid)
+            for claim, allocation in placement.choices.get(NAME, {}).items():
+                claim.planned[placement.pod.uid] = allocation
+            self._moved(placement, 1)
+
+    def removed(self, placement: Placement, trial: bool) -> None:
+        if placement.pod.shape.resource_claims:
+            if trial:
+                self._absent.add(placement.pod.uid)
+            for claim in placement.choices.get(NAME, ()):
+                del claim.planned[placement.pod.uid]
+            self._moved(placement, -1)
+
+    def lingers(self, pod: Pod) -> bool:
+        return pod.uid in self._reserved
+
+    def _moved(self, placement: Placement, change: int) -> None:
+        self.claimants.add(placement.row, change)
+        for claim in (*placement.choices.get(NAME, ()), *self._reserved.get(placement.pod.uid, ())):
+            self._settle(claim)
+
+    def _is_vacated(self, claim: Claim) -> bool:
+        """Whether the claim would be deallocated if the pods that are removed on trial were gone."""
+        return bool(claim.consumers) and self._absent.issuperset(claim.consumers)
+
+    def _settle(self, claim: Claim) -> None:
+        allocations = set(claim.planned.values())
+        if claim.stored and not self._is_vacated(claim):
+            allocations.add(claim.stored)
+        held = {device for allocation in allocations for device in allocation.devices}
+        self._inventory.hold(held.difference(claim.held), 1)
+        self._inventory.hold([device for device in claim.held if device not in held], -1)
+        claim.held = tuple(held)
+
+    def _claim_changed(self, old: Json | None, new: Json | None) -> None:
+        key = _key(new or old or {})
+        claim = self._claims.get(key)
+        if claim and (new is None or new["metadata"]["uid"] != claim.metadata["uid"]):
+            self._update(self._claims.pop(key), claim.manifest, None)
+        if new:
+            claim = self._claims.get(key) or self._claims.setdefault(key, Claim(new))
+            # Only a reply that has overtaken the watch can be newer than what the watch brings.
+            if claim.manifest is old or not _is_newer(claim.manifest, new):
+                self._update(claim, new, new.get("status"))
+
+    def _update(self, claim: Claim, manifest: Json, status: Json | None) -> None:
+        status = status or {}
+        for uid in claim.consumers:
+            self._reserved[uid].remove(claim)
+            if not self._reserved[uid]:
+                del self._reserved[uid]
+        claim.manifest = manifest
+        claim.consumers = tuple(each["uid"] for each in status.get("reservedFor") or ())
+        for uid in claim.consumers:
+            self._reserved.setdefault(uid, []).append(claim)
+        stored = None if status.get("allocation") is None else Allocation.parse(status["allocation"])
+        claim.stored = next((each for each in claim.planned.values() if each == stored), stored)
+        self._settle(claim)
+
+
+def _key(manifest: Json) -> tuple[str, str]:
+    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+
+
+def _is_newer(one: Json, other: Json) -> bool:
+    """The API server numbers the versions of an object in rising order."""
+    first, second = (each["metadata"].get("resourceVersion", "") for each in (one, other))
+    return (len(first), first) > (len(second), second)

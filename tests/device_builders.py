@@ -1,0 +1,132 @@
+"""Manifests of resource.k8s.io/v1, and the part that the ResourceClaim controller plays in a World."""
+
+import itertools
+from collections import Counter
+
+from tests.builders import given, manifest
+
+API = "resource.k8s.io/v1"
+DRIVER = "gpu.example.com"
+FINALIZER = "resource.kubernetes.io/delete-protection"
+
+_uids = itertools.count()
+
+
+def cel(*expressions):
+    return [{"cel": {"expression": each}} for each in expressions] or None
+
+
+def opaque(driver=DRIVER, **parameters):
+    return {"opaque": {"driver": driver, "parameters": parameters}}
+
+
+def device_class(name="gpu", driver=DRIVER, **spec):
+    return manifest(API, "DeviceClass", name, spec={"selectors": cel(f'device.driver == "{driver}"'), **spec})
+
+
+def device(name, memory=None, version=None, **attributes):
+    types = {bool: "bool", int: "int", str: "string"}
+    typed = {key: {types[type(value)]: value} for key, value in attributes.items()}
+    typed |= given({"driverVersion": version and {"version": version}})
+    capacity = memory and {"memory": {"value": memory}}
+    return given({"name": name, "attributes": typed or None, "capacity": capacity})
+
+
+def resource_slice(pool, devices, *, name=None, driver=DRIVER, generation=1, of=1, **reach):
+    """`devices` is a list or a count. They are local to the node named `pool`, unless `reach` says more."""
+    if isinstance(devices, int):
+        devices = [device(f"gpu-{index}") for index in range(devices)]
+    spec = {
+        "driver": driver,
+        "pool": {"name": pool, "generation": generation, "resourceSliceCount": of},
+        "devices": devices,
+        **(reach or {"nodeName": pool}),
+    }
+    return manifest(API, "ResourceSlice", name or f"{pool}-{driver}", spec=spec)
+
+
+def nodes_with(key, *values):
+    return {
+        "nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [*values]}]}]
+    }
+
+
+def request(count=1, *selectors, name="gpus", of="gpu", **fields):
+    """`count` is a number or "All"."""
+    amount = {"allocationMode": "All"} if count == "All" else {"allocationMode": "ExactCount", "count": count}
+    exactly = given({"deviceClassName": of, "selectors": cel(*selectors), **amount, **fields})
+    return {"name": name, "exactly": exactly}
+
+
+def first_available(*requests, name="gpus"):
+    return {"name": name, "firstAvailable": [{"name": each["name"], **each["exactly"]} for each in requests]}
+
+
+def claim_spec(*requests, **fields):
+    return {"devices": {"requests": list(requests or [request()]), **fields}}
+
+
+def claim(name, *requests, namespace="default", **fields):
+    """The extra keywords are `constraints` and `config`."""
+    return manifest(API, "ResourceClaim", name, namespace, spec=claim_spec(*requests, **fields))
+
+
+def claim_template(name, *requests, namespace="default", **fields):
+    spec = {"spec": claim_spec(*requests, **fields)}
+    return manifest(API, "ResourceClaimTemplate", name, namespace, spec=spec)
+
+
+def using(pod, *claim_names):
+    entries = pod["spec"].setdefault("resourceClaims", [])
+    entries += ({"name": name, "resourceClaimName": name} for name in claim_names)
+    return pod
+
+
+def with_own_claim(pod, *requests, uid=None, **fields):
+    """The claim that the controller would make for the pod from a template, and then the pod."""
+    metadata = pod["metadata"]
+    uid = uid or metadata.setdefault("uid", f"{metadata['name']}@{next(_uids)}")
+    own = claim(f"{metadata['name']}-own", *requests, namespace=metadata["namespace"], **fields)
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": metadata["name"], "uid": uid, "controller": True}
+    own["metadata"]["ownerReferences"] = [owner]
+    pod["spec"].setdefault("resourceClaims", []).append({"name": "own", "resourceClaimTemplateName": "own"})
+    status = {"name": "own", "resourceClaimName": own["metadata"]["name"]}
+    pod.setdefault("status", {})["resourceClaimStatuses"] = [status]
+    return [own, pod]
+
+
+def with_own_claims(pods, *requests, **fields):
+    return [each for pod in pods for each in with_own_claim(pod, *requests, **fields)]
+
+
+def devices_of(stored_claim):
+    """Each as "pool/device"."""
+    allocation = stored_claim.get("status", {}).get("allocation", {})
+    return [f"{each['pool']}/{each['device']}" for each in allocation.get("devices", {}).get("results", ())]
+
+
+def allocated(claims):
+    """The devices of each claim that has some. It fails if two claims have the same one."""
+    results = (each.get("status", {}).get("allocation", {}).get("devices", {}) for each in claims)
+    holders = Counter(
+        (each["driver"], each["pool"], each["device"])
+        for devices in results
+        for each in devices.get("results", ())
+        if not each.get("adminAccess")
+    )
+    assert max(holders.values(), default=1) == 1, f"{holders.most_common(1)} is allocated twice"
+    return {each["metadata"]["name"]: devices for each in claims if (devices := devices_of(each))}
+
+
+def release_claims(world, settle=True):
+    """Take pods that have ended or gone off their claims, and deallocate those that nobody is left on."""
+    ended = ("Succeeded", "Failed")
+    live = {
+        each["metadata"]["uid"] for each in world.all() if each.get("status", {}).get("phase") not in ended
+    }
+    for each in world.all("ResourceClaim"):
+        consumers = each.get("status", {}).get("reservedFor", [])
+        kept = [consumer for consumer in consumers if consumer["uid"] in live]
+        if kept != consumers:
+            world.store(each | {"status": each["status"] | {"reservedFor": kept} if kept else {}})
+    return world.settle() if settle else world
