@@ -44,10 +44,10 @@ class Claim:
         return int(self.manifest["metadata"].get("generation", 1))
 
     @property
-    def seniority(self) -> tuple[str, bool, str]:
-        """Creation times are in whole seconds, so within one the profile that is in force stays so."""
+    def seniority(self) -> tuple[str, bool]:
+        """Creation times are in whole seconds, so a tie goes to the one in force, then the first seen."""
         is_in_force = "activeGeneration" in self.manifest.get("status", {})
-        return (self.manifest["metadata"].get("creationTimestamp") or "9999", not is_in_force, self.name)
+        return (self.manifest["metadata"].get("creationTimestamp") or "9999", not is_in_force)
 
 
 class Policy:

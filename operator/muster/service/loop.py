@@ -109,7 +109,8 @@ class Loop:
                 case decisions.Bind():
                     self._binder.submit(decision)
                 case decisions.Event():
-                    log.debug("%s: %s", decision.reason, decision.note)
+                    if log.isEnabledFor(logging.DEBUG):
+                        log.debug("%s %s: %s", decision.reason, decision.regarding.key, decision.note)
                     self._statuses.record(decision)
                 case decisions.ReportPod():
                     self._statuses.report_pod(decision)

@@ -35,7 +35,7 @@ class Mirror:
         self._update, self._delete = update, delete
         self._objects: dict[tuple[str, str], Json] = {}
         self._deleted: set[str] = set()
-        """The UIDs deleted since the list before last began, which a list or an event may yet show."""
+        """The UIDs deleted lately, which a list or an event that is under way may yet show."""
         self._due = asyncio.Event()
 
     def observe(self, manifest: Json) -> None:
@@ -86,6 +86,7 @@ class Mirror:
             if self.served:
                 log.warning("%s", explain(error, self.resource))
             listed, self.served = [], False
+        self._deleted -= long_deleted  # A list that began after a deletion is the authority on it.
         uids = {manifest["metadata"]["uid"] for manifest in listed}
         for manifest in before:
             if manifest["metadata"]["uid"] not in uids:
@@ -94,7 +95,6 @@ class Mirror:
             self.observe(manifest)
             if not count % 256:
                 await asyncio.sleep(0)
-        self._deleted -= long_deleted
 
 
 def _key(manifest: Json) -> tuple[str, str]:
