@@ -1,11 +1,15 @@
 """The entry point. A subcommand's module is imported only when it runs, which keeps start-up short."""
 
+import ast
 import importlib
+import os
+import shlex
 import sys
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from muster.errors import UserError
 
@@ -13,30 +17,74 @@ COMMANDS = ("run", "demo", "sandbox", "explain", "simulate", "validate", "conver
 
 
 class LazyGroup(TyperGroup):
-    """Finds the subcommand NAME as the function `command` of `muster.cli.NAME`."""
+    """Finds the subcommand NAME as the function `command` of `muster.cli.NAME`.
+
+    The module may also define `Command`, the class that parses its arguments.
+    """
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """Only as much of it as help and completion list."""
         if cmd_name not in COMMANDS:
             return None
-        single = typer.Typer(add_completion=False)
-        single.command(cmd_name)(importlib.import_module(f"muster.cli.{cmd_name}").command)
-        return typer.main.get_command(single)
+        module = ast.parse(Path(__file__).with_name(f"{cmd_name}.py").read_bytes())
+        functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef)}
+        summary = (ast.get_docstring(functions["command"]) or "").partition(". ")[0].partition(".\n")[0]
+        return TyperCommand(cmd_name, short_help=f"{summary.rstrip('.')}.")
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, listed, rest = super().resolve_command(ctx, args)
+        if listed is None:
+            return name, None, rest
+        module = importlib.import_module(f"muster.cli.{name}")
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(name, cls=getattr(module, "Command", TyperCommand))(module.command)
+        return name, typer.main.get_command(single), rest
 
 
-app = typer.Typer(cls=LazyGroup, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=LazyGroup,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"muster {version('muster-scheduler')}")
+        raise typer.Exit
 
 
 @app.callback()
-def muster() -> None:
+def muster(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
     """A Kubernetes scheduler with live profiles and gangs that start whole."""
 
 
 def main() -> None:
     try:
-        app()
+        app(prog_name="muster")
     except UserError as error:
-        print(f"muster: {error}", file=sys.stderr)
+        from muster.cli.terminal import escaped
+
+        print(f"muster: {escaped(str(error))}", file=sys.stderr)
         sys.exit(1)
+
+
+def complete_for_kubectl() -> None:
+    """`kubectl_complete-muster`, which kubectl runs with the words typed after `kubectl muster`."""
+    os.environ.update(
+        _MUSTER_COMPLETE="complete_bash",
+        COMP_WORDS=shlex.join(["muster", *sys.argv[1:]]),
+        COMP_CWORD=str(len(sys.argv) - 1),
+    )
+    main()
