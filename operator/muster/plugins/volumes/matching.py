@@ -23,7 +23,7 @@ class Matching:
     """As in kube-scheduler, a node is reported for the first bound and the first unbound claim that fail."""
 
     def __init__(self, storage: Storage, pod: Pod) -> None:
-        self.rejected: defaultdict[str, Mask] = defaultdict(lambda: self._nodes.full(ALL, False))
+        self.rejected: defaultdict[str, Mask] = defaultdict(lambda: storage.nodes.full(ALL, False))
         """By reason."""
         self._storage = storage
         self._nodes = storage.nodes
