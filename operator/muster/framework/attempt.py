@@ -195,8 +195,13 @@ class Attempt:
 
     # Scoring
 
-    def scores(self, rows: NDArray[np.intp]) -> Iterator[tuple[str, Vector]]:
-        """Each plugin's normalized and weighted scores. One element stands for all, if they are equal."""
+    def scores(self, rows: NDArray[np.intp], all_plugins: bool = True) -> Iterator[tuple[str, Vector]]:
+        """Each plugin's normalized and weighted scores of some rows, which are in ascending order.
+
+        Without `all_plugins`, those that are known to score every node alike are left out.
+        """
+        # Often every node fits, and a slice copies nothing.
+        picked: Rows = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
         framework, state, pod = self.framework, self.state, self.pod
         skipped: list[Plugin] = [
             plugin
@@ -208,10 +213,11 @@ class Attempt:
                 continue
             if plugin.reads is _NODE or plugin.reads is _NODE_AND_PODS:
                 column = self._column("Score", plugin, self._score)
-                uniform = plugin.reads is _NODE and column.is_uniform(self._nodes.present)
-                scores = column.values.take(rows[:1] if uniform else rows)
+                if not all_plugins and plugin.reads is _NODE and column.is_uniform(self._nodes.present):
+                    continue
+                scores = column.values[picked]
             else:
-                scores = self._score(plugin, rows)
+                scores = self._score(plugin, picked)
             scores = call("Score", plugin, plugin.normalize_score, state, pod, scores)
             if not plugin.is_built_in and not 0 <= scores.min() <= scores.max() <= MAX_NODE_SCORE:
                 raise PluginError("Score", plugin.name, f"a score is outside 0 to {MAX_NODE_SCORE}")
@@ -222,9 +228,8 @@ class Attempt:
         """The total score of each row, less what all of them have in common."""
         with self.framework.timer(self.framework.name, "Score"):
             total = np.zeros(len(rows), np.int64)
-            for _, scores in self.scores(rows):
-                if len(scores) > 1:
-                    total += scores
+            for _, scores in self.scores(rows, all_plugins=False):
+                total += scores
         return total
 
     def _score(self, plugin: ScorePlugin, rows: Rows) -> Vector:
@@ -238,9 +243,14 @@ class Attempt:
         return scores
 
     def _column(self, point: str, plugin: Plugin, compute: Any) -> Column:
-        key = (point, plugin, call(point, plugin, plugin.cache_key, self.pod))
         journal = self._nodes.node_changes if plugin.reads is _NODE else self._nodes.all_changes
-        return self._cluster.memo.column(key, journal, partial(compute, plugin))
+        try:
+            key = (point, plugin, plugin.cache_key(self.pod))
+            return self._cluster.memo.column(key, journal, partial(compute, plugin))
+        except PluginError:
+            raise
+        except Exception as error:
+            raise PluginError(point, plugin.name, error) from error
 
     def _check(self, answer: Any, rows: Rows, dtype: Any) -> None:
         expected = self._nodes.present[rows].shape

@@ -28,3 +28,5 @@ def configure(verbosity: int) -> None:
     if verbosity < _LIBRARIES:
         # kopf reports every failed request with a traceback. What matters of that is logged here in a line.
         logging.getLogger("kopf").setLevel(logging.CRITICAL)
+        # uvloop says this of a connection that is cancelled in its handshake. Callers get their own error.
+        logging.getLogger("asyncio").addFilter(lambda record: "Fatal error on SSL" not in record.getMessage())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import zip_longest
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,10 +48,12 @@ class NodeInfo:
 class ResourceColumns:
     """One resource on every node. `non_zero` is `requested` as scoring counts CPU and memory."""
 
-    __slots__ = ("allocatable", "free", "non_zero", "requested")
+    __slots__ = ("allocatable", "divisor", "free", "non_zero", "requested")
 
     def __init__(self, size: int) -> None:
         self.allocatable: Vector = np.zeros(size, np.int64)
+        self.divisor: Vector = np.ones(size, np.int64)
+        """`allocatable`, but never 0."""
         self.requested: Vector = np.zeros(size, np.int64)
         self.non_zero: Vector = np.zeros(size, np.int64)
         self.free: Vector = np.zeros(size, np.int64)
@@ -59,6 +61,7 @@ class ResourceColumns:
     def update(self, resource: str, info: NodeInfo) -> None:
         row = info.row
         self.allocatable[row] = offered = info.node.allocatable.get(resource, 0) if info.node else 0
+        self.divisor[row] = offered or 1
         self.requested[row] = requested = min(info.requested.get(resource, 0), _MAX_SUM)
         self.non_zero[row] = min(info.non_zero.get(resource, 0), _MAX_SUM)
         self.free[row] = offered - requested
@@ -112,6 +115,10 @@ class NodeTable:
             for info in self._by_name.values():
                 columns.update(resource, info)
         return columns
+
+    def offering(self, resource: str, rows: Rows) -> Mask | Literal[True]:
+        """Which of the rows have any of the resource. Mostly all nodes do, and then no array is needed."""
+        return self._offered[resource] == self.count or self.resource(resource).allocatable[rows] > 0
 
     def total_free(self, resource: str, rows: Rows) -> int:
         """An overcommitted node counts as having none. The sum is Python's, which cannot overflow."""
@@ -198,8 +205,8 @@ class NodeTable:
         old, info.node = info.node, node
         self.count += (node is not None) - (old is not None)
         self.present[row] = node is not None
-        self._offered.update(node.allocatable.keys() if node else ())
-        for resource in old.allocatable if old else ():
+        self._offered.update(_offered_by(node))
+        for resource in _offered_by(old):
             self._offered[resource] -= 1
             if not self._offered[resource]:
                 del self._offered[resource]
@@ -254,6 +261,10 @@ class NodeTable:
         self._unoffered = ResourceColumns(self.size)
         self.node_changes.record_all()
         self.all_changes.record_all()
+
+
+def _offered_by(node: Node | None) -> list[str]:
+    return [resource for resource, amount in node.allocatable.items() if amount] if node else []
 
 
 def _accepted(column: Categories[str | None], requirement: Requirement, rows: Rows) -> Mask:

@@ -66,25 +66,26 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
             if resource.name == PODS or (not amount and is_scalar(resource.name)):
                 continue
             columns = self.nodes.resource(resource.name)
-            capacity = columns.allocatable[rows]
-            fractions.append(np.minimum(columns.requested[rows] + amount, capacity) / np.maximum(capacity, 1))
-            offered.append(capacity > 0)
+            capacity = columns.divisor[rows]
+            fractions.append(np.minimum(columns.requested[rows] + amount, capacity) / capacity)
+            offered.append(self.nodes.offering(resource.name, rows))
         if len(fractions) < 2:
             return self.nodes.full(rows, MAX_NODE_SCORE, np.int64)
         return ((1 - _deviation(fractions, offered)) * MAX_NODE_SCORE).astype(np.int64)
 
 
-def _deviation(fractions: Sequence[Fractions], offered: Sequence[Mask]) -> Fractions:
-    """The standard deviation of the fractions that count, each of which is 0 where it does not.
+def _deviation(fractions: Sequence[Fractions], offered: Sequence[Mask | bool]) -> Fractions:
+    """The standard deviation of the fractions of the resources that each node offers.
 
     The score is truncated, so the order of operations follows kube-scheduler's to the last bit.
     """
     if len(fractions) == 2:
-        deviation: Fractions = np.abs(fractions[0] - fractions[1]) / 2 * (offered[0] & offered[1])
-        return deviation
-    values, counts = np.array(fractions), np.array(offered)
+        deviation, both = np.abs(fractions[0] - fractions[1]) * 0.5, offered[0] & offered[1]
+        return deviation if both is True else deviation * both
+    counts = np.array([np.broadcast_to(each, len(fractions[0])) for each in offered])
+    values = np.array(fractions) * counts
     count = np.maximum(counts.sum(axis=0), 1)
     mean = sum(values) / count
     general = np.sqrt(sum((values - mean) ** 2 * counts) / count)
-    spread = np.where(counts, values, 0).max(axis=0) - np.where(counts, values, 1).min(axis=0)
+    spread = values.max(axis=0) - np.where(counts, values, 1).min(axis=0)
     return np.where(count == 2, spread / 2, general)

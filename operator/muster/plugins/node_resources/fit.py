@@ -100,9 +100,9 @@ class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
             if resource == PODS or (not amount and is_scalar(resource)):
                 continue
             columns = self.nodes.resource(resource)
-            capacity = columns.allocatable[rows]
+            capacity, offering = columns.divisor[rows], self.nodes.offering(resource, rows)
             placed = columns.non_zero if resource in (CPU, MEMORY) else columns.requested
-            usages.append(Usage(weight, capacity, np.minimum(placed[rows] + amount, capacity)))
+            usages.append(Usage(weight * offering, capacity, np.minimum(placed[rows] + amount, capacity)))
         return self._strategy(usages) if usages else self.nodes.full(rows, 0, np.int64)
 
     def _checked(self, pod: Pod) -> Sequence[tuple[str, int]]:

@@ -76,39 +76,42 @@ class ScoringStrategy(Model):
 
 
 class Usage(NamedTuple):
-    """One resource on some nodes, with the pod added. A node that has none of it leaves it out."""
+    """One resource on some nodes, with the pod added."""
 
-    weight: int
+    weight: int | Vector
+    """It is 0 where a node has none of the resource, which leaves it out."""
     capacity: Vector
+    """Never 0."""
     requested: Vector
     """At most `capacity`."""
 
 
 def least_allocated(usages: Sequence[Usage]) -> Vector:
-    return _average(usages, [_percent(each.capacity - each.requested, each.capacity) for each in usages])
+    return _average([(each.weight, _percent(each.capacity - each.requested, each)) for each in usages])
 
 
 def most_allocated(usages: Sequence[Usage]) -> Vector:
-    return _average(usages, [_percent(each.requested, each.capacity) for each in usages])
+    return _average([(each.weight, _percent(each.requested, each)) for each in usages])
 
 
 def by_shape(table: Vector, usages: Sequence[Usage]) -> Vector:
     """As in kube-scheduler, a resource that scores 0 is left out, and the average is rounded."""
     total = weights = np.zeros_like(usages[0].capacity)
     for each in usages:
-        scores = table[_percent(each.requested, each.capacity)] * (each.capacity > 0)
+        scores = table[_percent(each.requested, each)]
         total = total + each.weight * scores
         weights = weights + each.weight * (scores > 0)
     return (2 * total + weights) // np.maximum(2 * weights, 1)
 
 
-def _percent(part: Vector, whole: Vector) -> Vector:
-    return part * MAX_NODE_SCORE // np.maximum(whole, 1)
+def _percent(part: Vector, usage: Usage) -> Vector:
+    return part * MAX_NODE_SCORE // usage.capacity
 
 
-def _average(usages: Sequence[Usage], scores: Sequence[Vector]) -> Vector:
-    total = weights = np.zeros_like(scores[0])
-    for each, score in zip(usages, scores, strict=True):
-        total = total + each.weight * score
-        weights = weights + each.weight * (each.capacity > 0)
-    return total // np.maximum(weights, 1)
+def _average(weighted: Sequence[tuple[int | Vector, Vector]]) -> Vector:
+    """Weights are mostly a plain 1, and NumPy divides by a plain number many times faster."""
+    terms = [
+        scores if isinstance(weight, int) and weight == 1 else weight * scores for weight, scores in weighted
+    ]
+    weights = sum([weight for weight, _ in weighted])
+    return sum(terms[1:], terms[0]) // (weights if isinstance(weights, int) else np.maximum(weights, 1))
