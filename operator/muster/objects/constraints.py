@@ -68,6 +68,11 @@ class AffinityTerm(Struct, frozen=True, cache_hash=True):
     """A pod affinity or anti-affinity term."""
 
     pods: PodSelector
+    sought: PodSelector
+    """What `pods` means while the term's own pod is the one being scheduled.
+
+    kube-scheduler then lets a namespaceSelector that accepts a namespace without labels select them all.
+    """
     topology_key: str
     repels: bool
     weight: int | None
@@ -91,7 +96,10 @@ class AffinityTerm(Struct, frozen=True, cache_hash=True):
             frozenset(namespaces),
             None if selector is None else Selector.parse(selector),
         )
-        return cls(pods, term.get("topologyKey", ""), repels, weight)
+        sought = pods
+        if pods.namespace_selector is not None and pods.namespace_selector.matches({}):
+            sought = PodSelector(pods.labels, frozenset(), Selector())
+        return cls(pods, sought, term.get("topologyKey", ""), repels, weight)
 
 
 class SpreadConstraint(Struct, frozen=True, cache_hash=True):

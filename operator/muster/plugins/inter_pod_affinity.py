@@ -105,12 +105,12 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
 
     def _attracts(self, pod: Pod, event: ClusterEvent) -> bool:
         terms = _required(pod, repels=False)
-        return bool(terms) and all(self._placed.selects(term, event.new) for term in terms)
+        return bool(terms) and all(self._seeks(term, event.new) for term in terms)
 
     def _mattered(self, pod: Pod, event: ClusterEvent) -> bool:
         """Even a pod that attracted may have been in the way: the first of its kind can go anywhere."""
         own = (term for term in pod.shape.affinity_terms if term.weight is None)
-        return any(self._placed.selects(term, event.old) for term in own) or any(
+        return any(self._seeks(term, event.old) for term in own) or any(
             self._placed.selects(term, pod) for term in _required(event.old, repels=True)
         )
 
@@ -132,7 +132,7 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
         counts = self._matching(terms)
         by_term = [(self.nodes.label(term.topology_key), self._by_domain(term, counts)) for term in terms]
         is_first = not any(totals.any() for _, totals in by_term) and all(
-            self._placed.selects(term, pod) for term in terms
+            self._seeks(term, pod) for term in terms
         )
         mask = self.nodes.full(rows, True)
         for domains, totals in by_term:
@@ -152,7 +152,7 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
             room[rejection.rows] = 0
         bounds = [room]
         for term in _required(pod, repels=True):
-            if self._placed.selects(term, pod):
+            if self._seeks(term, pod):
                 codes = self.nodes.label(term.topology_key).codes[rows] * (room > 0)
                 bound = room * (codes == 0)
                 values, firsts = np.unique(codes, return_index=True)
@@ -195,8 +195,11 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
     def _repelling(self, pod: Pod) -> list[tuple[AffinityTerm, RowCounts]]:
         return [each for each in self._placed.about(pod) if each[0].repels and each[0].weight is None]
 
+    def _seeks(self, own_term: AffinityTerm, pod: Pod) -> bool:
+        return own_term.sought.matches(pod.namespace, pod.labels, self.cluster.namespace_labels)
+
     def _matching(self, terms: Iterable[AffinityTerm]) -> RowCounts:
-        return self._counts.of(PodQuery(tuple([term.pods for term in terms])))
+        return self._counts.of(PodQuery(tuple([term.sought for term in terms])))
 
     def _by_domain(self, term: AffinityTerm, counts: RowCounts) -> Vector:
         """Nodes that lack the label are in no domain."""
