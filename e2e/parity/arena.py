@@ -5,11 +5,12 @@ import re
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
+from e2e.cluster import Cluster
 from e2e.janitor import Janitor
 from e2e.parity.candidate import Candidate
 from e2e.parity.cases import Case
 from e2e.parity.generator import UID_PREFIX, uid_of
-from e2e.parity.outcome import Outcome, Prediction, differences
+from e2e.parity.outcome import Outcome, Prediction, differences, reword
 from e2e.parity.pods import started
 from e2e.parity.reference import Reference, key_of
 from e2e.parity.vocabulary import FIXTURES
@@ -22,6 +23,7 @@ FIRST_BOUND_SERIAL = 1000
 
 @dataclass
 class Decision:
+    cluster: Cluster
     case: Case
     """The cluster as it was just then, and this pod alone."""
     theirs: Outcome
@@ -112,7 +114,10 @@ class Match:
         released = self._cluster.patch("Pod", name, {"spec": {"schedulingGates": None}}, namespace)
         ours = self._candidate.predict(released)
         theirs = self._reference.outcome(released)
-        decision = Decision(case, theirs, ours, faults=list(differences(theirs, ours)))
+        decision = Decision(self._cluster, case, theirs, ours)
+        for generator in decision.generators if ours.message else ():
+            ours.message = reword(ours.message, generator.verdict)
+        decision.faults += differences(theirs, ours)
         if theirs.node in ours.feasible:
             decision.choices = self._candidate.choices(theirs.node)
         for kind in {kind for generator in decision.generators for kind in generator.written}:

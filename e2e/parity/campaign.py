@@ -34,7 +34,7 @@ def compare(cluster, registry, decisions, seed=0, *, only=None, replays=80, prog
         with arena.play(random_case(next(seeds), only)) as played:
             disputed = _first_disputed(played, tally)
         if disputed:
-            # kube-scheduler hears of each kind on a watch of its own, so it may have decided on stale objects.
+            # kube-scheduler has a watch for each kind, so it may have decided on stale objects.
             again = replay(arena, disputed.case)
             if again.faults:
                 raise Disagreement(shrink(arena, again, replays), only)

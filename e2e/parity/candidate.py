@@ -54,7 +54,7 @@ class Candidate:
         if isinstance(decision, Plan):
             prediction.node = self._node_of(decision)
             return prediction
-        prediction.message = decision.message
+        prediction.message, prediction.is_refused = decision.message, bool(attempt.refusal)
         if decision.preemption:
             prediction.nominated = self._node_of(decision.preemption)
             prediction.victims = {victim.pod.key for victim in decision.preemption.victims}

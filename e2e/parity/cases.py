@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 
 from e2e.parity import vocabulary as words
+from e2e.parity.devices import Devices
 from e2e.parity.dice import Dice
 from e2e.parity.pods import Pods
 from e2e.parity.profiles import random_profile
+from e2e.parity.volumes import Volumes
 from tests import builders
 from tests.builders import GPU, HOSTNAME, given, manifest
 
-FEATURES = {}
+FEATURES = {"volumes": Volumes, "devices": Devices}
 PROFILES = 12
 PENDING_PODS = 60
 
@@ -37,7 +39,6 @@ def random_case(seed, only=None):
         for index in range(dice.randint(0, 3 * len(names)))
     ]
     profiles = {f"profile-{index}": random_profile(dice, names) for index in range(PROFILES)}
-    _leave_out_unregistered(profiles)
     pending = [pods.pending(f"pending-{index}", dice.choice(list(profiles))) for index in range(PENDING_PODS)]
     case = Case(seed, profiles, [*nodes, *placed, *_workloads(dice), *_budgets(dice, placed)], pending)
     for name, feature in FEATURES.items():
@@ -116,11 +117,3 @@ def _budgets(dice, placed):
         yield manifest(
             "policy/v1", "PodDisruptionBudget", f"budget-{index}", namespace, spec=spec, status=status
         )
-
-
-def _leave_out_unregistered(profiles):
-    from muster.plugins.registry import built_in
-
-    for name in {"VolumeBinding", "DynamicResources"} - built_in().plugins.keys():
-        for profile in profiles.values():
-            profile["plugins"].setdefault("multiPoint", {}).setdefault("disabled", []).append({"name": name})

@@ -37,6 +37,10 @@ class Generator:
         The pod must get past PreEnqueue, and through PreBind without a controller's help.
         """
 
+    def verdict(self, sentence):
+        """A "0/N nodes are available: ..." of muster's, less the detail that it adds on purpose."""
+        return sentence
+
     def check(self, decision):
         """Yields a sentence for each further disagreement about a decorated pod, once it has been decided.
 
@@ -44,5 +48,6 @@ class Generator:
         decision.theirs   kube-scheduler's Outcome: `node` (None unless it was bound), `message`, `victims`
         decision.choices  by plugin name, what muster's `choose` gave for `theirs.node` beforehand
         decision.get      get(kind, namespace, name): an object of a `written` kind, as it is now stored
+        decision.cluster  the API
         """
         return ()

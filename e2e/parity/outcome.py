@@ -1,9 +1,7 @@
 """What a scheduler decided for one pod, and where two such decisions differ."""
 
+import re
 from dataclasses import dataclass, field
-
-# What kube-scheduler appends when PreFilter has turned the pod down before DynamicResources saw it.
-NOISE = " not found"
 
 
 @dataclass
@@ -22,6 +20,8 @@ class Prediction(Outcome):
     """muster's outcome, and what it knows besides."""
 
     rejectors: set = field(default_factory=set)
+    is_refused: bool = False
+    """PreFilter turned the pod down. muster's message ends there, and kube-scheduler's goes on with noise."""
     samples_candidates: bool = False
     """Preemption looks at only some of the nodes, from a random start."""
     awaits_leavers: bool = False
@@ -46,7 +46,9 @@ def differences(theirs, ours):
     elif ours.awaits_leavers:
         yield from differ("message", *(_verdict(one.message) for one in (theirs, ours)))
     else:
-        yield from differ("message", theirs.message.replace(f".{NOISE}", "."), ours.message)
+        yield from differ(
+            "message", _verdict(theirs.message) if ours.is_refused else theirs.message, ours.message
+        )
         yield from differ("preempts", bool(theirs.nominated), bool(ours.nominated))
         if compares_victims(theirs, ours):
             yield from differ("victims", *((one.nominated, sorted(one.victims)) for one in (theirs, ours)))
@@ -57,6 +59,11 @@ def compares_victims(theirs, ours):
     return bool(theirs.nominated) and not (is_arbitrary or ours.awaits_leavers)
 
 
+def reword(message, change):
+    """Applies `change` to each sentence that counts nodes."""
+    return re.sub(r"0/\d+ nodes are available: .*?(?=\.( |$))", lambda match: change(match[0]), message)
+
+
 def _verdict(message):
     """The first sentence, which is about the filters."""
-    return message.partition(". ")[0].removesuffix(".")
+    return re.split(r"(?<=\.) ", message)[0]

@@ -103,4 +103,6 @@ def _node_affinity(dice, node_names):
 
 
 def _preemption(dice):
-    return {"minCandidateNodesPercentage": dice.one(1, 50, 100), "minCandidateNodesAbsolute": dice.one(0, 2)}
+    """Never so few that it rounds to no node, on which kube-scheduler cannot preempt and muster can."""
+    percentage, absolute = dice.one((0, 1), (50, 2), (100, 0))
+    return {"minCandidateNodesPercentage": percentage, "minCandidateNodesAbsolute": absolute}

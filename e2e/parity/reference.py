@@ -14,7 +14,11 @@ CONFIG = {"podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600}
 TIMEOUT_SECONDS = 60
 
 BOUND = "Successfully bound pod to node"
-FAILED = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
+FAILED = (
+    "Unable to schedule pod; no fit; waiting",
+    "Unable to schedule pod; no nodes are registered to the cluster; waiting",
+    "Error scheduling pod; retrying",
+)
 _LINE = re.compile(r'[IWE][^\]]*\] "([^"]*)"(.*)')
 _PAIR = re.compile(r' (\w+)=(?:"((?:[^"\\]|\\.)*)"|(\S+))')
 

@@ -46,7 +46,7 @@ def shrink(arena, decision, replays):
 
 
 def _subject(decision):
-    return decision.faults[0].partition(":")[0]
+    return [fault.partition(":")[0] for fault in decision.faults]
 
 
 def _objects(case):

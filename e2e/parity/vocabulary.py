@@ -17,6 +17,7 @@ NODE_LABELS = {
 TOPOLOGY_KEYS = (HOSTNAME, ZONE, RACK, REGION)
 POD_LABELS = {"app": ("web", "db", "cache"), "tier": ("front", "back", ""), "revision": ("1", "2")}
 NAMESPACE_LABELS = {"team": ("red", "blue"), "live": ("true",)}
+ADMIN_ACCESS = "resource.kubernetes.io/admin-access"
 NAMESPACES = ("default", "red", "blue")
 TAINTS = {"dedicated": ("batch", "ml", ""), "spot": ("true",), "node.kubernetes.io/unschedulable": ("",)}
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -36,7 +37,7 @@ PRIORITIES = {"lowest": -50, "low": 10, "middle": 100, "high": 1000}
 SANDBOXED = "sandboxed"
 
 FIXTURES = [
-    manifest("v1", "Namespace", "red", labels={"team": "red", "live": "true"}),
+    manifest("v1", "Namespace", "red", labels={"team": "red", "live": "true", ADMIN_ACCESS: "true"}),
     manifest("v1", "Namespace", "blue", labels={"team": "blue"}),
     *(priority_class(name, value) for name, value in PRIORITIES.items()),
     priority_class("patient", 500, preemptionPolicy="Never"),
