@@ -6,6 +6,7 @@
 Every method that changes something then runs the scheduler until it is idle, unless told `settle=False`.
 """
 
+import contextlib
 import itertools
 import logging
 import pickle
@@ -198,10 +199,14 @@ class World:
         finally:
             log.removeFilter(_raise_errors)
         self.attempts += stepped
-        errands = self.scheduler.context.handle.errands
-        while errands:
-            finish(errands.pop(0)(Api(self)))
         return stepped
+
+    def run_errands(self):
+        """One that fails may spawn itself again, for the next call."""
+        errands = self.scheduler.context.handle.errands
+        for _ in range(len(errands)):
+            with contextlib.suppress(RequestFailed):
+                finish(errands.pop(0)(Api(self)))
 
     def settle(self):
         limit = self.attempts + MAX_ATTEMPTS
@@ -214,6 +219,8 @@ class World:
             made = self.scheduler.take_decisions()
             for decision in made:
                 self.carry_out(decision)
+            if not (stepped or made or self.watch):
+                self.run_errands()
             if not (stepped or made or self.watch):
                 return self
 

@@ -4,7 +4,9 @@ from collections import Counter
 
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION, MIN_MEMBER_ANNOTATION
 from muster.objects.times import seconds
-from tests.builders import GPU, GROUP, ZONE
+from tests.builders import GROUP, ZONE
+
+SIZE = "example.com/gpus"
 
 
 def name(manifest):
@@ -27,8 +29,9 @@ def is_live(pod):
     return phase(pod) not in ("Succeeded", "Failed") and "deletionTimestamp" not in pod["metadata"]
 
 
-def gpus(pod):
-    return int(pod["spec"]["containers"][0]["resources"].get("requests", {}).get(GPU, 0))
+def gpus(manifest):
+    """What a node has or a pod takes, whether as a counted resource or as devices."""
+    return int(manifest["metadata"]["annotations"][SIZE])
 
 
 def gang_of(pod):
@@ -55,7 +58,7 @@ class Snapshot:
         self.where = {key: node_of(pod) or (promised or {}).get(key) for key, pod in self.pods.items()}
 
     def free(self, without=()):
-        free = Counter({key: int(node["status"]["allocatable"][GPU]) for key, node in self.nodes.items()})
+        free = Counter({key: gpus(node) for key, node in self.nodes.items()})
         for key, pod in self.pods.items():
             if self.where[key] in free and phase(pod) not in ("Succeeded", "Failed") and key not in without:
                 free[self.where[key]] -= gpus(pod)

@@ -1,4 +1,4 @@
-"""Random histories, in which every decision is judged by what the scheduler had been told when it made it."""
+"""Random histories of a small cluster, whose GPUs are either counted or claimed as devices."""
 
 import itertools
 import os
@@ -10,15 +10,23 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION, MIN_MEMBER_ANNOTATION
-from muster.engine.decisions import Bind, Evict
 from muster.framework import PermitPlugin, wait
 from muster.objects.times import timestamp
 from tests.builders import ZONE, node, pod, pod_group
+from tests.device_builders import (
+    allocated,
+    device_class,
+    release_claims,
+    request,
+    resource_slice,
+    with_own_claim,
+)
 from tests.engine import oracle
 from tests.engine.cast import enabling, role
 from tests.engine.leaks import assert_nothing_is_left
-from tests.engine.oracle import Snapshot, gang_of, name, priority
-from tests.world import World, owned_by
+from tests.engine.oracle import Snapshot, name
+from tests.engine.watched import Watched
+from tests.world import owned_by
 
 EXAMPLES = int(os.environ.get("MUSTER_HISTORIES", "150"))
 
@@ -26,123 +34,6 @@ EXAMPLES = int(os.environ.get("MUSTER_HISTORIES", "150"))
 class Approval(PermitPlugin):
     def permit(self, state, pod, node_name):
         return wait(40) if "unapproved" in pod.labels else None
-
-
-class Watched(World):
-    """A world whose watches and writes lag until a rule moves them, with an oracle looking on."""
-
-    def restart(self, settle=True):
-        self.told = {}
-        self.backlog = []
-        self.promised = {}
-        self.doomed = set()
-        self.had_quorum = set()
-        return super().restart(settle)
-
-    def _tell(self, exists, manifest):
-        key = (manifest["kind"], name(manifest))
-        self.told[key] = manifest
-        if not exists:
-            del self.told[key]
-        super()._tell(exists, manifest)
-
-    def view(self):
-        return Snapshot(self.told.values(), self.promised)
-
-    def step(self):
-        view = self.view()
-        bound = Snapshot(self.told.values())
-        for gang in {gang_of(each) for each in view.pods.values()} - {None}:
-            if not bound.placed(gang, self.doomed):
-                self.had_quorum.discard(gang)
-            elif bound.has_quorum(gang, without=self.doomed):
-                self.had_quorum.add(gang)
-        stepped = super().step()
-        for decision in self.scheduler.context.decisions:
-            if isinstance(decision, Bind):
-                self.judge_bind(decision)
-            elif isinstance(decision, Evict):
-                self.judge_eviction(decision)
-        self.backlog += self.scheduler.take_decisions()
-        return stepped
-
-    def settle(self):
-        for _ in range(2000):
-            self.deliver()
-            stepped = self.step()
-            if not stepped:
-                self.report()
-            if not (stepped or self.backlog or self.watch):
-                return self
-            while self.backlog:
-                self.carry_out(self.backlog.pop(0))
-        raise AssertionError("the scheduler does not come to rest")
-
-    def report(self):
-        self.scheduler.report()
-        self.backlog += self.scheduler.take_decisions()
-
-    def carry_out(self, decision):
-        super().carry_out(decision)
-        if isinstance(decision, Bind):
-            for each in decision.assignments:
-                if not oracle.node_of(self.stored(each.pod) or {"spec": {}}):
-                    del self.promised[each.pod.name]
-        elif isinstance(decision, Evict):
-            self.doomed -= {victim.pod.name for victim in decision.victims} - set(self.evicted)
-
-    def in_permit(self):
-        return {each.pod.name: each.node_name for each in self.scheduler.context.handle.waiting_pods.values()}
-
-    def judge_bind(self, bind):
-        nodes = {each.pod.name: each.node_name for each in bind.assignments}
-        self.promised |= nodes
-        view = self.view()
-        assert all(view.free()[each] >= 0 and each in view.nodes for each in nodes.values())
-        if gang := gang_of(view.pods[next(iter(nodes))]):
-            assert view.has_quorum(gang, without=self.doomed), f"{nodes} are bound without a quorum"
-            if view.spec(gang).get("topology") and (scopes := view.scopes(gang, {*nodes, *self.doomed})):
-                assert any(set(nodes.values()) <= set(scope) for scope in scopes)
-
-    def judge_eviction(self, evict):
-        view, victims = self.view(), {victim.pod.name for victim in evict.victims}
-        preemptor = view.pods[evict.victims[0].preemptor.name]
-        gang = gang_of(preemptor)
-        leaving = {key for key, each in view.pods.items() if "deletionTimestamp" in each["metadata"]}
-        gone = victims | leaving | self.doomed
-        held = Snapshot(self.told.values(), self.promised | self.in_permit())
-        fits = (each.could_start(preemptor, view.free(gone), gone) for each in (view, held))
-        assert any(each is not False for each in fits), f"{victims} go for a plan that does not fit"
-        rank = priority(preemptor)
-        if gang and not held.has_quorum(gang, without=self.doomed):
-            rank = min(
-                priority(each)
-                for each in view.members(gang)
-                if oracle.is_live(each) and name(each) not in self.doomed
-            )
-        for victim in map(view.pods.get, victims):
-            theirs = gang_of(victim)
-            assert theirs is None or theirs != gang
-            may_yield = oracle.has_overrun(victim, self.now) or (theirs and theirs not in self.had_quorum)
-            assert priority(victim) < rank or (priority(victim) == rank and gang and may_yield)
-            if theirs and view.spec(theirs) and view.placed(theirs, gone):
-                assert view.has_quorum(theirs, without=gone), f"{theirs} is left broken"
-        self.doomed |= victims
-
-    def judge_rest(self):
-        view = self.view()
-        free = view.free()
-        for hold in self.scheduler.context.holds:
-            for placement in hold.placements:
-                assert not view.where[placement.pod.name]
-                free[self.scheduler.cluster.nodes.infos[placement.row].name] -= oracle.gpus(
-                    view.pods[placement.pod.name]
-                )
-            assert hold.unit.is_quorum, "with no victim left, only a gang may have room kept"
-        for each in view.pods.values():
-            if oracle.is_live(each) and not view.where[name(each)]:
-                assert not view.could_start(each, free), f"{name(each)} waits though there is room"
-                assert self.message(name(each)), f"{name(each)} is not told why it waits"
 
 
 choice = st.integers(0, 2**16)
@@ -160,17 +51,32 @@ def pick(candidates, index):
 
 
 class History(RuleBasedStateMachine):
-    @initialize(sizes=st.lists(st.integers(1, 4), min_size=2, max_size=4), seed=choice)
-    def begin(self, sizes, seed):
+    @initialize(
+        sizes=st.lists(st.integers(1, 4), min_size=2, max_size=4), seed=choice, has_devices=st.booleans()
+    )
+    def begin(self, sizes, seed, has_devices):
+        self.has_devices = has_devices
         self.serials = itertools.count()
         self.rng = random.Random(seed)
         self.models = {}
-        self.world = Watched(seed=seed, **enabling(Approval))
+        self.world = Watched(device_class(), seed=seed, **enabling(Approval))
         for size in sizes:
             self.add_node(size, self.rng.choice("xy"))
 
     def create(self, *manifests):
         self.world.add(*manifests, settle=False)
+
+    def create_sized(self, size, build, name, **fields):
+        manifest = build(name, gpus=0 if self.has_devices else size, **fields)
+        manifest["metadata"]["annotations"] = manifest["metadata"].get("annotations", {}) | {
+            oracle.SIZE: str(size)
+        }
+        if not self.has_devices:
+            self.create(manifest)
+        elif build is node:
+            self.create(manifest, resource_slice(name, size))
+        else:
+            self.create(*self.rng.sample(with_own_claim(manifest, request(size)), 2))
 
     def names(self, kind="Pod", test=lambda manifest: True):
         return [name(each) for each in self.world.all(kind) if test(each)]
@@ -179,14 +85,16 @@ class History(RuleBasedStateMachine):
         extras = ({}, {}, {"topology": {"required": ZONE}}, {"roles": [role("b", 1)]})
         return pod_group(gang, minimum, **self.rng.choice(extras))
 
-    def member(self, gang):
+    def create_member(self, gang):
         sizes, fields = self.models[gang]
         kind = self.rng.choice("aab")
         labels = {"role": kind} | ({"unapproved": ""} if self.rng.random() < 0.1 else {})
         fields = fields | ({"priority": 10} if self.rng.random() < 0.05 else {})
-        return owned_by(gang, pod(f"{gang}-{next(self.serials)}", gpus=sizes[kind], labels=labels, **fields))[
-            0
-        ]
+
+        def build(*arguments, **fields):
+            return owned_by(gang, pod(*arguments, **fields))[0]
+
+        self.create_sized(sizes[kind], build, f"{gang}-{next(self.serials)}", labels=labels, **fields)
 
     def runtime(self):
         return self.rng.choice(({}, *({EXPECTED_RUNTIME_ANNOTATION: each} for each in ("100", "5000"))))
@@ -196,7 +104,7 @@ class History(RuleBasedStateMachine):
     @rule(size=st.integers(1, 4), zone=st.sampled_from("xy"))
     def add_node(self, size, zone):
         if len(self.world.all("Node")) < 5:
-            self.create(node(f"n{next(self.serials)}", gpus=size, zone=zone))
+            self.create_sized(size, node, f"n{next(self.serials)}", zone=zone)
 
     @rule(index=choice)
     def lose_node(self, index):
@@ -207,7 +115,7 @@ class History(RuleBasedStateMachine):
         for _ in range(count):
             labels = {"unapproved": ""} if self.rng.random() < 0.1 else {}
             name = f"p{next(self.serials)}"
-            self.create(pod(name, gpus=size, labels=labels, annotations=self.runtime(), **fields))
+            self.create_sized(size, pod, name, labels=labels, annotations=self.runtime(), **fields)
 
     @rule(minimum=st.integers(1, 4), surplus=st.sampled_from((0, 0, 0, 1, 2, -1)), fields=traits)
     def add_gang(self, minimum, surplus, fields):
@@ -219,11 +127,13 @@ class History(RuleBasedStateMachine):
             fields["group"] = gang
             self.create(self.group(gang, minimum))
         self.models[gang] = ({"a": self.rng.choice((1, 1, 2)), "b": self.rng.choice((1, 1, 3))}, fields)
-        self.create(*(self.member(gang) for _ in range(minimum + surplus)))
+        for _ in range(minimum + surplus):
+            self.create_member(gang)
 
     @rule(index=choice)
     def add_member(self, index):
-        self.create(*map(self.member, pick(list(self.models), index)))
+        for gang in pick(list(self.models), index):
+            self.create_member(gang)
 
     @rule(index=choice, minimum=st.integers(0, 5))
     def edit_group(self, index, minimum):
@@ -250,6 +160,10 @@ class History(RuleBasedStateMachine):
     @rule(index=choice)
     def let_a_victim_go(self, index):
         self.world.delete(*pick(self.world.terminating(), index), settle=False)
+
+    @rule()
+    def release_claims(self):
+        release_claims(self.world, settle=False)
 
     @rule()
     def approve(self):
@@ -281,19 +195,23 @@ class History(RuleBasedStateMachine):
             world.step()
             if rng.random() < 0.5:
                 world.report()
+                world.run_errands()
             while world.backlog and rng.random() < 0.5:
                 world.carry_out(world.backlog.pop(rng.randrange(len(world.backlog))))
         assert min(Snapshot(world.objects.values()).free().values(), default=0) >= 0, (
             "a node is overcommitted"
         )
+        allocated(world.all("ResourceClaim"))
 
     @rule()
     def come_to_rest(self):
         self.fail_writes(0)
         self.approve()
-        while self.world.advance(30).terminating():
+        while release_claims(self.world).advance(30).terminating():
             self.world.let_victims_go()
         self.world.judge_rest()
+        if self.has_devices:
+            self.world.judge_devices()
 
     def teardown(self):
         if hasattr(self, "world") and sys.exception() is None:

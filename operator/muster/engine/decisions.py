@@ -53,6 +53,7 @@ class Victim(NamedTuple):
     pod: Pod
     node_name: str
     preemptor: Pod
+    """The victim itself, if an earlier leader's eviction is being finished for a pod that is unknown."""
 
 
 @dataclass(eq=False, slots=True)

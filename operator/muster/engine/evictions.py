@@ -27,11 +27,13 @@ class Evictions:
         context = self._context
         for _ in context.standings().broken_by(victims):
             context.observer.gang_broken()
-        first = next(iter(preemptors.values()))
+        first = next(iter(preemptors.values()), None)
         decision = Evict(nominations, [])
         for victim in victims:
             node_name = context.cluster.nodes.infos[victim.row].name
-            decision.victims.append(Victim(victim.pod, node_name, preemptors.get(victim.row, first)))
+            decision.victims.append(
+                Victim(victim.pod, node_name, preemptors.get(victim.row, first or victim.pod))
+            )
             self._set_evicted(victim.pod, context.now())
             if assumed := self._barrier.assumed.get(victim.pod.uid):
                 assumed[1].assignment.obsolete = "the pod is being preempted"
@@ -65,23 +67,25 @@ class Evictions:
             (context.cluster.nodes.find(pod.nominated_node), pod) for pod in sorted(nominated, key=_priority)
         )
         preemptors = {info.row: pod for info, pod in infos if info}
-        if not preemptors:
-            return
-        standings, highest = context.standings(), max(map(_priority, preemptors.values()))
-        victims = [
+        standings = context.standings()
+        marked = [
             each
             for each in context.cluster.placements.values()
-            if each.pod.preempted_by in context.frameworks
-            and each.leaves_by is None
-            and (
-                each.pod.priority <= preemptors[each.row].priority
-                if each.row in preemptors
-                else (standing := standings.of(each)) and standing.is_broken_without(())
-            )
+            if each.pod.preempted_by in context.frameworks and each.leaves_by is None
+        ]
+        victims = [
+            each
+            for each in marked
+            if each.row in preemptors and each.pod.priority <= preemptors[each.row].priority
         ]
         for standing in standings.broken_by(victims):
+            highest = max(map(_priority, preemptors.values()))
             if standing.goes_whole and all(each.pod.priority <= highest for each in standing.members):
                 victims += standing.members
+        # The preemptor may be bound, or gone, before the rest of a gang that it broke has been deleted.
+        victims += (
+            each for each in marked if (standing := standings.of(each)) and standing.is_broken_without(())
+        )
         if victims:
             self.evict(list(dict.fromkeys(victims)), preemptors, [])
 

@@ -22,7 +22,7 @@ class Census:
     placed: list[Pod] = field(default_factory=list)
     """The live members that are bound, or on their way to it."""
     succeeded: list[Pod] = field(default_factory=list)
-    """The members that succeeded in the current run."""
+    """The members that succeeded in the current run. A victim that exits cleanly has not."""
 
     @property
     def counted(self) -> list[Pod]:
@@ -72,7 +72,7 @@ class Gang:
         census = Census()
         succeeded = []
         for pod in self.members.values():
-            if pod.phase == "Succeeded":
+            if pod.phase == "Succeeded" and not pod.preempted_by:
                 succeeded.append(pod)
             elif not (pod.terminating or pod.finished or pod.uid in self.evicted):
                 census.live.append(pod)

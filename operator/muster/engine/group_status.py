@@ -54,8 +54,15 @@ class Situation:
         }
 
     def _finished(self, census: Census) -> list[Pod]:
-        """The finished members of the current run or, if there is none, of the last."""
-        members = self.gang.members.values()
+        """The finished members of the current run or, if there is none, of the last.
+
+        A pod that ends because it is evicted or deleted says nothing of how the run went.
+        """
+        members = [
+            pod
+            for pod in self.gang.members.values()
+            if not (pod.preempted_by or (pod.terminating and pod.phase == "Failed"))
+        ]
         newest = max(census.live or members, key=lambda pod: pod.created, default=None)
         controllers = {pod.controller for pod in (*census.live, *census.succeeded, newest) if pod}
         in_run = [pod for pod in members if pod.finished and pod.controller in controllers]

@@ -167,15 +167,15 @@ class Reporter:
             return
         # A pod that lacks room is Unschedulable, whatever its gang does about that.
         reason = "Unschedulable" if condition.reason == "Preempting" else condition.reason
+        message = f"gang {gang.key}: {condition.message}"
         for pending in members:
             if gang_rules(context.frameworks.get(pending.pod.scheduler_name)):
-                self.set(
-                    pending,
-                    Condition(reason, f"gang {gang.key}: {condition.message}", pending.nominated_node),
-                )
+                self.set(pending, Condition(reason, message, pending.nominated_node))
         if condition != story.told:
+            stored = members[0].pod.unscheduled
+            was_told_before_restart = story.told is None and stored and stored.message == message
             story.told, story.told_at = condition, context.now()
-            if gang.group:
+            if gang.group and not was_told_before_restart:
                 name = members[0].pod.scheduler_name
                 context.decisions.append(
                     Event(gang.group, "Warning", condition.reason, "Scheduling", condition.message, name)

@@ -67,6 +67,10 @@ class Scheduler:
 
     def take_over(self) -> None:
         """Call once, when everything has been listed and this scheduler may write."""
+        for pending in self.pending.values():
+            # PreEnqueue is where a plugin finds what an earlier leader had claimed for a pod.
+            if pending.pod.shape.resource_claims:
+                self.roster.reconsider(pending, "ForceActivate")
         self.catch_up()
         self._evictions.resume()
 

@@ -4,9 +4,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from muster.engine.gang import roles_of
 from muster.engine.planning.member import Member
+from muster.framework.attempt import Attempt
+from muster.framework.runtime import call
 from muster.objects.group import Role
 from muster.state.arrays import Mask, Vector
 from muster.state.cluster import Cluster
@@ -40,21 +43,27 @@ def sort_into_kinds(members: list[Member], roles: Sequence[Role], cluster: Clust
     label_keys = {
         key for shape in shapes for each in shape.spread_constraints for key in each.match_label_keys
     }
+    # Filtering is what tells PodCounts which selectors matter, so it comes first.
+    outlooks = [_outlook(member.attempt) for member in members]
     counts = cluster.index(PodCounts)
     kinds: dict[Hashable, Kind] = {}
-    for member in members:
-        pod, attempt = member.pod, member.attempt
+    for member, outlook in zip(members, outlooks, strict=True):
+        pod = member.pod
         role = next(iter(roles_of(roles, pod)), None)
-        key: Hashable = (pod.shape, role, bool(attempt.refusal), member.advice and pod.uid)
-        if attempt.distant or selectors:
-            key = (
-                key,
-                tuple(selector.matches(pod.labels) for selector in selectors),
-                tuple(map(pod.labels.get, label_keys)),
-                tuple(counts.counting(pod)),
-                tuple(attempt.distant),
-                # The terms of placed pods, and each member's own volumes, show only in where it can go.
-                attempt.feasible().tobytes(),
-            )
+        key: Hashable = (pod.shape, role, bool(member.attempt.refusal), member.advice and pod.uid, outlook)
+        if outlook or selectors:
+            matched = tuple(selector.matches(pod.labels) for selector in selectors)
+            key = (key, matched, tuple(map(pod.labels.get, label_keys)), tuple(counts.counting(pod)))
         kinds.setdefault(key, Kind([], role)).members.append(member)
     return list(kinds.values())
+
+
+def _outlook(attempt: Attempt) -> Hashable:
+    """How the filters that look beyond one node see a pod. Its labels count only by where it can go."""
+    if not attempt.distant:
+        return None
+    keys, bare = (
+        tuple((plugin, call("Filter", plugin, plugin.cache_key, pod)) for plugin in attempt.distant)
+        for pod in (attempt.pod, replace(attempt.pod, labels={}))
+    )
+    return bare, None if keys == bare else attempt.feasible().tobytes()

@@ -125,7 +125,9 @@ class Planner:
                 f"the search for a placement ran out of its budget of {BUDGET} trials, "
                 f"and there may be one that it did not find; {text} at the first try"
             )
-        subject = "" if len(self.kinds) == 1 else f"For {member.pod.name}, "
+        subject = f"For {member.pod.name}, " if len(self.kinds) > 1 else ""
+        if search.is_exact and diagnosis.feasible.any():
+            subject = "For a single member, "
         return f"{text}{f': {shortage}' if shortage else ''}. {subject}{diagnosis.message()}"
 
     def _place_one(self, member: Member) -> Plan | None:

@@ -1,0 +1,147 @@
+"""For whom room is kept, from whom, and for how long."""
+
+import pytest
+
+from muster.objects.times import timestamp
+from tests.builders import ZONE, node, pod
+from tests.engine.cast import HIGH, batch, gang, rules, running, slots
+from tests.engine.leaks import assert_nothing_is_left
+from tests.world import START, World
+
+
+def draining(runtime=None, **arguments):
+    """Two slots: one is free and kept for the gang g, and the other has a batch pod."""
+    old = running("old", 1, batch, runtime=runtime)
+    return World(*slots(2), *old, *gang("g", 2, restartPolicy="Never"), **arguments).advance(300)
+
+
+def test_status_says_what_is_kept_and_since_when():
+    world = draining(runtime=1000)
+    since, start = timestamp(START + 300), timestamp(START + 1000)
+    assert world.status("g")["reservation"] == {"since": since, "nodes": 2, "expectedStart": start}
+    assert f"Room has been kept on 2 node(s) since {since}" in world.gang_message("g")
+    assert "reservation" not in world.end("old-0").status("g")
+    assert_nothing_is_left(world)
+
+
+def test_a_gang_does_not_wait_for_its_own_members_to_end():
+    world = World(*slots(2), *running("old", 1, batch), *gang("g", 3, restartPolicy="Never")).advance(3600)
+    assert "reservation" not in world.status("g")
+    assert world.add(batch("lone")).bound("lone")
+
+
+def test_room_is_kept_from_lower_pods_at_once_and_from_equals_only_later():
+    world = World(*slots(2), *running("old", 1, batch), *gang("g", 2)).add(batch("lower", priority=-1))
+    assert not world.bound("lower")
+    assert world.advance(299).add(batch("equal")).bound("equal")
+    assert not world.advance(1).end("equal").add(batch("later")).bound("l")
+
+
+def test_room_is_not_kept_from_higher_or_older_pods():
+    assert draining().add(batch("high", priority=HIGH)).bound("high")
+    world = World(batch("older", schedulingGates=[{"name": "a.b/c"}])).advance(1)
+    world.add(*slots(2), *running("old", 1, batch), *gang("g", 2)).advance(300)
+    assert world.add(batch("older")).bound("older")
+
+
+def test_lone_pods_never_reserve():
+    world = World(node("a", gpus=2), batch("old", node="a"), batch("big", gpus=2)).advance(3600)
+    assert world.add(batch("small")).bound("small")
+
+
+def test_only_the_room_that_the_gang_needs_is_kept():
+    world = World(*slots(4), *running("old", 4, batch), *gang("g", 2)).advance(300)
+    assert world.status("g")["reservation"]["nodes"] == 2
+    assert world.add(pod("cpu-only", cpu=1)).bound("cpu-only")
+
+
+def test_gangs_on_disjoint_nodes_reserve_independently():
+    nodes = [*slots(2, "a", zone="a"), *slots(2, "b", zone="b")]
+    gangs = [each for zone in "ab" for each in gang(f"g{zone}", 2, nodeSelector={ZONE: zone})]
+    world = World(*nodes, batch("in-a", node="a0"), batch("in-b", node="b0"), *gangs).advance(300)
+    assert not world.add(batch("lone")).bound("lone")
+    assert len(world.end("in-b").bound("gb")) == 2
+
+
+def test_the_next_gang_reserves_as_soon_as_the_one_before_has_started():
+    world = draining().add(*gang("next", 2)).advance(600)
+    assert "reservation" not in world.status("next")
+    assert "reservation" in world.end("old-0").status("next")
+    assert len(world.end("g-0").add(batch("lone")).end("g-1").bound("next")) == 2
+
+
+def test_a_reservation_lapses_and_the_next_comes_after_a_pause():
+    world = draining(profiles=rules(maxReservationSeconds=1000)).add(batch("first"))
+    assert not world.advance(999).bound("first")
+    assert world.advance(1).bound("first")
+    assert "reservation" not in world.advance(299).status("g")
+    assert world.advance(1).status("g")["reservation"]["since"] == timestamp(world.now)
+
+
+def test_a_restart_neither_drops_a_reservation_nor_extends_it():
+    world = draining(profiles=rules(maxReservationSeconds=1000)).add(batch("lone")).advance(500).restart()
+    assert not world.advance(499).bound("lone")
+    assert world.advance(1).bound("lone")
+
+
+def test_reservation_can_be_turned_off():
+    assert draining(profiles=rules(maxReservationSeconds=0)).add(batch("lone")).bound("lone")
+
+
+@pytest.mark.parametrize("kind", ["Pod", "PodGroup"])
+def test_kept_room_is_released_when_the_gang_can_no_longer_start(kind):
+    world = draining().add(batch("lone"))
+    assert world.delete("g-0" if kind == "Pod" else "g", kind=kind).bound("lone")
+
+
+def test_a_gang_waits_for_batch_pods_and_then_preempts_the_rest():
+    pods = [batch("equal", node="n0", priority=HIGH), pod("low", gpus=1, node="n1")]
+    world = World(*slots(2), *pods, *gang("g", 2, priority=HIGH))
+    assert (world.evicted, world.status("g")["reservation"]["nodes"]) == ([], 2)
+    assert len(world.end("equal").let_victims_go().bound("g")) == 2
+
+
+@pytest.mark.parametrize(
+    ("candidate", "is_let_in"),
+    [
+        (batch("p", runtime=700), True),
+        (batch("p", activeDeadlineSeconds=700), True),
+        (batch("p", runtime=701), False),
+        (batch("p"), False),
+        (pod("p", gpus=1, activeDeadlineSeconds=10), False),
+    ],
+    ids=["annotation", "deadline", "too long", "undeclared", "not batch"],
+)
+def test_who_may_backfill(candidate, is_let_in):
+    assert bool(draining(runtime=1000).add(candidate).bound("p")) == is_let_in
+
+
+def test_nothing_is_lent_while_the_start_is_unknown():
+    assert not draining().add(batch("p", runtime=1)).bound("p")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_backfiller_is_evicted_only_once_it_overruns_and_is_all_that_is_in_the_way(restarts):
+    world = draining(runtime=1000).advance(1).add(batch("p", runtime=600)).advance(100)
+    if restarts:
+        world.restart()
+    assert not world.end("old-0").advance(499).evicted
+    assert world.advance(1).evicted == ["p"]
+    assert len(world.let_victims_go().bound("g")) == 2
+
+
+def test_a_gang_that_backfills_and_overruns_is_evicted_whole():
+    world = World(*slots(2), node("other", gpus=1, cpu=1), *running("old", 1, batch, runtime=1000))
+    world.add(*gang("g", 2, cpu=2)).advance(300)
+    world.add(*gang("short", 2, restartPolicy="Never", activeDeadlineSeconds=100))
+    assert sorted(world.advance(700).end("old-0").evicted) == ["short-0", "short-1"]
+
+
+def test_a_pod_that_overruns_without_having_backfilled_is_not_evicted():
+    assert not draining(runtime=1000).advance(5000).evicted
+
+
+def test_room_freed_by_preemption_is_never_lent():
+    low = running("low", 2, terminationGracePeriodSeconds=3600)
+    world = World(*slots(2), *low, *gang("g", 2, priority=HIGH)).delete("low-0").add(batch("p", runtime=1))
+    assert "kept for gang default/g" in world.message("p")

@@ -1,0 +1,134 @@
+"""A world in which every decision is judged by what the scheduler had been told when it made it."""
+
+from muster.engine.decisions import Bind, Evict
+from tests.device_builders import allocated
+from tests.engine import oracle
+from tests.engine.oracle import Snapshot, gang_of, name, priority
+from tests.world import World
+
+
+class Watched(World):
+    """Decisions wait in `backlog`, and changes in `watch`, until something moves them."""
+
+    def restart(self, settle=True):
+        self.told = {}
+        self.backlog = []
+        self.promised = {}
+        self.doomed = set()
+        self.had_quorum = set()
+        return super().restart(settle)
+
+    def _tell(self, exists, manifest):
+        key = (manifest["kind"], name(manifest))
+        self.told[key] = manifest
+        if not exists:
+            del self.told[key]
+        super()._tell(exists, manifest)
+
+    def view(self):
+        return Snapshot(self.told.values(), self.promised)
+
+    def step(self):
+        view = self.view()
+        bound = Snapshot(self.told.values())
+        for gang in {gang_of(each) for each in view.pods.values()} - {None}:
+            if not bound.placed(gang, self.doomed):
+                self.had_quorum.discard(gang)
+            elif bound.has_quorum(gang, without=self.doomed):
+                self.had_quorum.add(gang)
+        stepped = super().step()
+        for decision in self.scheduler.context.decisions:
+            if isinstance(decision, Bind):
+                self.judge_bind(decision)
+            elif isinstance(decision, Evict):
+                self.judge_eviction(decision)
+        self.backlog += self.scheduler.take_decisions()
+        return stepped
+
+    def settle(self):
+        for _ in range(2000):
+            self.deliver()
+            stepped = self.step()
+            if not stepped:
+                self.report()
+            if not (stepped or self.backlog or self.watch):
+                self.run_errands()
+            if not (stepped or self.backlog or self.watch):
+                return self
+            while self.backlog:
+                self.carry_out(self.backlog.pop(0))
+        raise AssertionError("the scheduler does not come to rest")
+
+    def report(self):
+        self.scheduler.report()
+        self.backlog += self.scheduler.take_decisions()
+
+    def carry_out(self, decision):
+        super().carry_out(decision)
+        if isinstance(decision, Bind):
+            for each in decision.assignments:
+                if not oracle.node_of(self.stored(each.pod) or {"spec": {}}):
+                    del self.promised[each.pod.name]
+        elif isinstance(decision, Evict):
+            self.doomed -= {victim.pod.name for victim in decision.victims} - set(self.evicted)
+
+    def in_permit(self):
+        return {each.pod.name: each.node_name for each in self.scheduler.context.handle.waiting_pods.values()}
+
+    def judge_bind(self, bind):
+        nodes = {each.pod.name: each.node_name for each in bind.assignments}
+        self.promised |= nodes
+        view = self.view()
+        assert all(view.free()[each] >= 0 and each in view.nodes for each in nodes.values())
+        if gang := gang_of(view.pods[next(iter(nodes))]):
+            assert view.has_quorum(gang, without=self.doomed), f"{nodes} are bound without a quorum"
+            if view.spec(gang).get("topology") and (scopes := view.scopes(gang, {*nodes, *self.doomed})):
+                assert any(set(nodes.values()) <= set(scope) for scope in scopes)
+
+    def judge_eviction(self, evict):
+        view, victims = self.view(), {victim.pod.name for victim in evict.victims}
+        preemptor = view.pods[evict.victims[0].preemptor.name]
+        gang = gang_of(preemptor)
+        leaving = {key for key, each in view.pods.items() if "deletionTimestamp" in each["metadata"]}
+        gone = victims | leaving | self.doomed
+        held = Snapshot(self.told.values(), self.promised | self.in_permit())
+        fits = (each.could_start(preemptor, view.free(gone), gone) for each in (view, held))
+        assert any(each is not False for each in fits), f"{victims} go for a plan that does not fit"
+        rank = priority(preemptor)
+        if gang and not held.has_quorum(gang, without=self.doomed):
+            rank = min(
+                priority(each)
+                for each in view.members(gang)
+                if oracle.is_live(each) and name(each) not in self.doomed
+            )
+        for victim in map(view.pods.get, victims):
+            theirs = gang_of(victim)
+            assert theirs is None or theirs != gang
+            may_yield = oracle.has_overrun(victim, self.now) or (theirs and theirs not in self.had_quorum)
+            assert priority(victim) < rank or (priority(victim) == rank and gang and may_yield)
+            if theirs and view.spec(theirs) and view.placed(theirs, gone):
+                assert view.has_quorum(theirs, without=gone), f"{theirs} is left broken"
+        self.doomed |= victims
+
+    def judge_rest(self):
+        view = self.view()
+        free = view.free()
+        for hold in self.scheduler.context.holds:
+            for placement in hold.placements:
+                assert not view.where[placement.pod.name]
+                free[self.scheduler.cluster.nodes.infos[placement.row].name] -= oracle.gpus(
+                    view.pods[placement.pod.name]
+                )
+            assert hold.unit.is_quorum, "with no victim left, only a gang may have room kept"
+        for each in view.pods.values():
+            if oracle.is_live(each) and not view.where[name(each)]:
+                assert not view.could_start(each, free), f"{name(each)} waits though there is room"
+                assert self.message(name(each)), f"{name(each)} is not told why it waits"
+
+    def judge_devices(self):
+        """At rest, devices are held for the pods that are bound, on their nodes, and for no others."""
+        held = {
+            key: [each.partition("/")[0] for each in devices]
+            for key, devices in allocated(self.all("ResourceClaim")).items()
+        }
+        assert held == {f"{key}-own": [at] * oracle.gpus(self.get(key)) for key, at in self.bound().items()}
