@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds bench
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -31,6 +31,9 @@ parity: .venv/installed  ## Compare thousands of decisions with kube-scheduler's
 
 crds: .venv/installed  ## Regenerate crds/ from the models.
 	$(BIN)/python -m muster.api.crds crds
+
+docs: .venv/installed  ## Regenerate docs/plugins.md from the plugins.
+	$(BIN)/python -m muster.offline.catalog > docs/plugins.md
 
 bench: .venv/installed  ## Race kube-scheduler. ARGS=--help lists the options.
 	$(BIN)/python -m benchmarks $(ARGS)

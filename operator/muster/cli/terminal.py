@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -38,3 +39,20 @@ def say(*parts: str | Text, to: Console = stdout) -> None:
 
 def notice(message: str) -> None:
     say(text("notice: ", "yellow"), message, to=stderr)
+
+
+def table(rows: Sequence[Sequence[str | Text]], alignment: str, indent: str = "  ") -> None:
+    """Print columns that are never cut short. `alignment` has a < or a > for each."""
+    cells = [[text(cell) if isinstance(cell, str) else cell.copy() for cell in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        for cell, width, side in zip(row, widths, alignment, strict=True):
+            (cell.pad_right if side == "<" else cell.pad_left)(width - cell.cell_len)
+        line = Text("  ").join(row)
+        line.rstrip()
+        say(indent, line)
+
+
+def heading(title: str) -> None:
+    say()
+    say(text(title, "bold"))

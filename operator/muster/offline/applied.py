@@ -43,9 +43,9 @@ def as_applied(
                 raise InvalidSpec([Fault(("apiVersion" if document.kind else "kind",), "is required")])
             if document.kind not in ("Kustomization", "Component", "KubeSchedulerConfiguration"):
                 data = defaults.apply(document.data)
-                given[_identity(data)] = Applied(data, document)
+                given[identity(data)] = Applied(data, document)
 
-    existing = {_identity(data): data for data in cluster} | {key: each.data for key, each in given.items()}
+    existing = {identity(data): data for data in cluster} | {key: each.data for key, each in given.items()}
     templates = {key[2:]: data for key, data in existing.items() if key[1] == "ResourceClaimTemplate"}
     result = []
     for each in given.values():
@@ -55,7 +55,7 @@ def as_applied(
                 for data in _created_for(each.data, templates, defaults):
                     # A StatefulSet reuses the claims that it finds.
                     taken = existing if data["kind"] == "PersistentVolumeClaim" else given
-                    if _identity(data) not in taken:
+                    if identity(data) not in taken:
                         result.append(Applied(data, each.origin))
                 if len(result) > len(given) + MAX_CREATED:
                     raise InvalidSpec([Fault((), f"the workloads make more than {MAX_CREATED:,} objects")])
@@ -71,7 +71,7 @@ def _created_for(data: Json, templates: dict[tuple[str, str], Json], defaults: D
         raise InvalidSpec(fault.under(*template_path(data) or ()) for fault in error.faults) from None
 
 
-def _identity(data: Json) -> _Identity:
+def identity(data: Json) -> _Identity:
     root = Fields(data)
     metadata = root.child("metadata")
     group = root.get("apiVersion", "").rpartition("/")[0]

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field, field_validator
 
 from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
-from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted
+from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted, refuse
 from muster.api.model import Model
 from muster.api.names import COMMUNITY_GROUP, KUBE_SCHEDULER_NAME, LabelKey, LabelValue, ObjectName
 from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroupSpec
@@ -94,6 +94,14 @@ def validate(paths: Iterable[str | Path]) -> Report:
             report.faults += map(document.describe, check.faults)
             report.notices += map(document.describe, check.notices)
     return report
+
+
+def refuse_faults(document: Document) -> None:
+    """Raises UserError if `validate` would find fault with this document by itself."""
+    check = _Check(document, {})
+    check.run()
+    with document.blamed():
+        refuse(check.faults)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""A Score plugin and a Permit plugin for muster."""

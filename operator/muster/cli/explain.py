@@ -1,0 +1,139 @@
+"""`muster explain`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from muster.api.faults import quoted
+from muster.cli import options
+from muster.cli.source import gather
+from muster.cli.terminal import heading, say, table, text
+from muster.errors import UserError
+from muster.offline.documents import read_documents
+from muster.offline.explain import Finding, Verdict, brought_by, explain, gang_named, pod_named
+from muster.offline.survey import Survey
+
+_KINDS = dict.fromkeys(("pod", "pods", "po"), pod_named) | dict.fromkeys(
+    ("gang", "gangs", "podgroup", "podgroups"), gang_named
+)
+_PHRASES = {
+    "Bound": ("already bound", "green"),
+    "Finished": ("finished", "dim"),
+    "Terminating": ("terminating", "dim"),
+    "Fits": ("would be bound", "green"),
+    "Preempts": ("would be bound after preemption", "yellow"),
+    "WaitsInPermit": ("would wait in Permit", "yellow"),
+    "Pending": ("would stay pending", "red"),
+}
+_LISTED = 12
+
+
+def command(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[pod/NAME | gang/NAME]")] = None,
+    files: options.Files = None,
+    dump: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Read the cluster from `kubectl get -o yaml` output. Repeatable."),
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Ask as if the pods named this profile.")
+    ] = None,
+    output: options.Output = options.Format.TEXT,
+    namespace: options.Namespace = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Say why a pod or a gang is pending, or what would become of a file if it were applied.
+
+    It only reads the cluster, and needs no running scheduler.
+    """
+    kind, _, name = "/".join(words or ()).partition("/")
+    if words and not (kind.lower() in _KINDS and name):
+        raise UserError(f"expected pod/NAME or gang/NAME, not {quoted(' '.join(words))}; a file needs -f")
+    if not (words or files):
+        raise UserError("say what to explain: pod/NAME, gang/NAME or -f FILE")
+    documents = read_documents(files or ())
+    everything = [*read_documents(dump or ()), *documents]
+    scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace)
+    subjects = _KINDS[kind.lower()](scenario, namespace, name) if words else brought_by(scenario, documents)
+    explanation = explain(scenario, subjects, profile)
+    if output is options.Format.JSON:
+        options.print_json(explanation)
+        return
+    for index, finding in enumerate(explanation.findings):
+        if index:
+            say()
+        _print_finding(finding)
+    if explanation.notes:
+        heading("Not known")
+        table([[note] for note in explanation.notes], "<")
+
+
+def _print_finding(finding: Finding) -> None:
+    pods, subject = finding.pods, text(f"{finding.subject}: ", "bold")
+    if len(pods) == 1:
+        say(subject, text(*_PHRASES[pods[0].outcome]), _where(pods[0]), f" (profile {pods[0].profile})")
+    elif pods:
+        counts = Counter(pod.outcome for pod in pods)
+        parts = [text(f"{count} {_PHRASES[key][0]}", _PHRASES[key][1]) for key, count in counts.items()]
+        profiles = ", ".join(sorted({pod.profile for pod in pods}))
+        say(subject, f"of {len(pods)} pods, ", text(", ").join(parts), f" (profile {profiles})")
+    else:
+        say(subject, "it has no pods yet")
+    messages = list(dict.fromkeys(pod.message for pod in pods if pod.message))[:_LISTED]
+    if finding.shortfall and not any(finding.shortfall in message for message in messages):
+        messages.insert(0, f"As things are, {finding.shortfall}")
+    if finding.ahead:
+        messages.append(f"This is after the {finding.ahead} pod(s) that would be bound first.")
+    table([[message.removeprefix(f"{finding.subject}: ")] for message in messages], "<")
+    if len(pods) > 1 and any(pod.node for pod in pods):
+        _print_list("Pods", [[pod.pod, _PHRASES[pod.outcome][0] + _where(pod)] for pod in pods])
+    if finding.victims:
+        rows = [
+            [
+                each.pod,
+                f"on {each.node}, priority {each.priority}{', already leaving' * each.already_leaving}",
+            ]
+            for each in finding.victims
+        ]
+        _print_list("Victims", rows)
+    for survey in finding.surveys:
+        _print_survey(survey, f" for {survey.pod}" if len(pods) > 1 else "")
+
+
+def _where(pod: Verdict) -> str:
+    if pod.node is None:
+        return ""
+    return f", with room kept on {pod.node}" if pod.outcome == "Pending" else f" on {pod.node}"
+
+
+def _print_list(title: str, rows: list[list[str]]) -> None:
+    heading(title)
+    table(rows[:_LISTED], "<<")
+    if len(rows) > _LISTED:
+        say(f"  and {len(rows) - _LISTED} more; -o json lists them all")
+
+
+def _print_survey(survey: Survey, whose: str) -> None:
+    heading(f"Filters{whose}: {survey.feasible} of {survey.nodes} nodes pass")
+    rows = [
+        [
+            each.plugin,
+            f"-{each.nodes}",
+            ", ".join(f"{count} {reason}" for reason, count in each.reasons.items()),
+        ]
+        for each in survey.filters
+    ]
+    table(rows, "<><")
+    if best := survey.best:
+        heading(
+            f"Best nodes{whose}" + (f": {survey.tied} tie, and chance decides" if survey.tied > 1 else "")
+        )
+        scores = [[plugin, *(str(each.scores[plugin]) for each in best)] for plugin in best[0].scores]
+        totals = [text(cell, "bold") for cell in ("total", *(each.total for each in best))]
+        table([["", *(each.node for each in best)], *scores, totals], "<" + ">" * len(best))
+    if survey.nearest_misses:
+        heading(f"Nearest misses{whose}")
+        table([[each.node, "; ".join(each.reasons)] for each in survey.nearest_misses], "<<")

@@ -1,0 +1,35 @@
+"""The options that commands share with kubectl."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
+Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The cluster. Default: KUBECONFIG, or ~/.kube/config.")
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For what does not name its own.")
+]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input. Repeatable."
+    ),
+]
+
+
+def print_json(result: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")

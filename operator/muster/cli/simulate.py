@@ -1,0 +1,150 @@
+"""`muster simulate`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+from rich import progress
+
+from muster.api.faults import quoted
+from muster.api.model import Duration
+from muster.cli import options, terminal
+from muster.cli.source import gather
+from muster.cli.terminal import heading, say, table, text
+from muster.errors import UserError
+from muster.offline.documents import read_documents
+from muster.offline.figures import duration, figures, pending_by_message
+from muster.offline.report import render
+from muster.offline.results import Comparison, Run
+from muster.offline.simulation import Progress, simulate
+
+_LISTED = 20
+_REDRAW_SECONDS = 0.1
+_LOG_SECONDS = 10.0
+
+
+def command(
+    more_files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]")] = None,
+    files: options.Files = None,
+    live: Annotated[bool, typer.Option("--live", help="Start from the cluster as it is now.")] = False,
+    profiles: Annotated[
+        list[str] | None,
+        typer.Option("--profile", metavar="NAME", help="Schedule every pod with this. Repeat it to compare."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Stop after this much virtual time, such as 90m.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Decides between nodes that tie.")] = 0,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    output: options.Output = options.Format.TEXT,
+    namespace: options.Namespace = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Schedule workloads in virtual time, and compare profiles on them.
+
+    The input is nodes, workloads and profiles from files, on top of the cluster if --live is given.
+    Nothing is written to the cluster.
+    """
+    paths = [*(files or ()), *(more_files or ())]
+    if not (paths or live):
+        raise UserError("say what to simulate: -f FILE, --live, or both")
+    if report and not report.parent.is_dir():
+        raise UserError(f"{report}: there is no folder {report.parent}")
+    limit = None if until is None else _seconds(until)
+    with terminal.stderr.status("Reading"):
+        scenario, _ = gather(read_documents(paths), live, kubeconfig, context, namespace)
+    began = time.process_time()
+    with _progress() as advance:
+        comparison = simulate(scenario, profiles or (), seed, limit, advance)
+    spent, decisions = time.process_time() - began, sum(run.summary.decisions for run in comparison.runs)
+    if report:
+        try:
+            report.write_text(render(comparison), encoding="utf-8", errors="backslashreplace")
+        except OSError as error:
+            raise UserError(f"{report}: {error.strerror}") from None
+    if output is options.Format.JSON:
+        options.print_json(comparison)
+    else:
+        _print(comparison)
+    if spent >= 1:
+        pace = f"{decisions:,} decisions in {spent:.1f} s of CPU time: {decisions / spent:,.0f} a second"
+        say(text(pace, "dim"), to=terminal.stderr)
+
+
+def _seconds(until: str) -> float:
+    try:
+        seconds: float = TypeAdapter(Duration).validate_python(until)
+    except ValidationError:
+        seconds = -1
+    if seconds < 0:
+        raise UserError(f"--until must be a duration with its unit, such as 90m or 24h, not {quoted(until)}")
+    return seconds
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """A bar on a terminal, and otherwise a line now and then."""
+    console = terminal.stderr
+    pause = _REDRAW_SECONDS if console.is_terminal else _LOG_SECONDS
+    due = time.monotonic() + pause
+    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
+    bar = progress.Progress(
+        *columns, progress.MofNCompleteColumn(), console=console, transient=True, auto_refresh=False
+    )
+    task = bar.add_task("", visible=False)
+
+    def advance(name: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + pause
+        if console.is_terminal:
+            label = terminal.escaped(name)
+            bar.update(task, description=label, completed=done, total=total, visible=True, refresh=True)
+        else:
+            say(f"{name}: {done:,} of {total:,} pods tried", to=console)
+
+    with bar if console.is_terminal else nullcontext():
+        yield advance
+
+
+def _print(comparison: Comparison) -> None:
+    runs = comparison.runs
+    rows = [[text(""), *(text(run.profile, "bold") for run in runs)]]
+    for label, texts, best in figures(runs):
+        cells = (text(each, "green" if wins else "") for each, wins in zip(texts, best, strict=True))
+        rows.append([text(label), *cells])
+    table(rows, "<" + ">" * len(runs), indent="")
+    for run in runs:
+        _print_details(run, f" under {run.profile}" if len(runs) > 1 else "")
+    if comparison.notes:
+        heading("Notes")
+        table([[note] for note in comparison.notes], "<")
+
+
+def _print_details(run: Run, under: str) -> None:
+    """A comparison leaves out the placements, which would drown it."""
+    placed = [
+        [f"{pod.namespace}/{pod.name}", pod.node or "", f"at {duration(pod.bound)}"]
+        for pod in run.pods
+        if pod.bound is not None and not (pod.was_bound or under)
+    ]
+    evicted = [
+        [each.pod, each.node, f"at {duration(each.at)}, for {each.preemptor}"] for each in run.evictions
+    ]
+    pending = [
+        [first, f"and {count - 1} more" if count > 1 else "", message]
+        for count, first, message in pending_by_message(run)
+    ]
+    limit = _LISTED // 4 if under else _LISTED
+    for title, rows in (("Placed", placed), ("Evicted", evicted), ("Pending", pending)):
+        if rows:
+            heading(title + under)
+            table(rows[:limit], "<<<")
+        if len(rows) > limit:
+            say(f"  and {len(rows) - limit:,} more lines; -o json has everything")
