@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ROUNDS ?= 10
+BASE_IMAGE ?= docker.io/library/python:3.11-slim
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench faults soak test-alerts test-image
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -28,6 +30,21 @@ e2e-kind: .venv/installed  ## The e2e tests that need no sandbox, on the image i
 
 parity: .venv/installed  ## Compare thousands of decisions with kube-scheduler's. ARGS=--help lists the options.
 	$(BIN)/python -m e2e.parity $(ARGS)
+
+faults: .venv/installed  ## Every fault ROUNDS times in a row, with the time that failover takes.
+	for round in $$(seq $(ROUNDS)); do \
+		echo "Round $$round of $(ROUNDS)"; \
+		$(BIN)/pytest -q e2e/faults/test_*.py e2e/faults/timings.py || exit 1; \
+	done
+
+soak: .venv/installed  ## Ten minutes of churn. ARGS=--seconds=60 for less.
+	$(BIN)/python -m e2e.soak $(ARGS)
+
+test-alerts: .venv/installed  ## The alert rules' unit tests. Needs promtool.
+	$(BIN)/pytest -q e2e/promtool.py
+
+test-image: .venv/installed  ## Build the image on BASE_IMAGE and schedule a gang with it. Needs buildah.
+	BASE_IMAGE=$(BASE_IMAGE) $(BIN)/pytest -q e2e/image.py
 
 crds: .venv/installed  ## Regenerate crds/ from the models.
 	$(BIN)/python -m muster.api.crds crds
