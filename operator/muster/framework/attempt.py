@@ -128,7 +128,9 @@ class Attempt:
         With `each_row`, every count is a bound for its own row, though the sum may be looser.
         """
         counts = self._nodes.full(rows, _UNLIMITED, np.int64)
-        for plugin in self.local if each_row else self.filters:
+        for plugin in self.filters:
+            if each_row and not (plugin.capacity_bounds_each_row or plugin.reads is _NODE_AND_PODS):
+                continue
             limit = call("Filter", plugin, plugin.capacity, self.state, self.pod, rows)
             if limit is not None:
                 np.minimum(counts, limit, out=counts)

@@ -108,6 +108,8 @@ class PreFilterPlugin(Plugin, ABC):
 class FilterPlugin(Plugin, ABC):
     reports_every_reason: ClassVar[bool] = False
     """Whether a node is reported under each rejection that covers it, or only under the first."""
+    capacity_bounds_each_row: ClassVar[bool] = False
+    """Whether each count of `capacity` holds for its own row. It always does if only that node is read."""
 
     @abstractmethod
     def filter(self, state: CycleState, pod: Pod, rows: Rows) -> Iterable[Rejection]:

@@ -99,7 +99,9 @@ class Evictor:
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
-        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
+        # A successor that finishes an eviction may no longer know whom it was for.
+        related = None if preemptor is pod else preemptor
+        note = f"Preempted {f'by pod {related.uid} ' if related else ''}on node {victim.node_name}"
         self._statuses.record(
-            Event(pod, "Normal", "Preempted", "Preempting", note, preemptor.scheduler_name, preemptor)
+            Event(pod, "Normal", "Preempted", "Preempting", note, preemptor.scheduler_name, related)
         )
