@@ -38,6 +38,13 @@ def was_scheduled(pod: Object) -> bool:
     return any(c["type"] == "PodScheduled" and c["status"] == "True" for c in conditions)
 
 
+def was_evicted(pod: Object) -> bool:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return "deletionTimestamp" in pod["metadata"] and any(
+        c["type"] == "DisruptionTarget" and c.get("reason") == "PreemptionByScheduler" for c in conditions
+    )
+
+
 def gang_of(pod: Object) -> str | None:
     metadata = pod["metadata"]
     if group := labels(pod).get(GROUP_LABEL):
@@ -180,8 +187,20 @@ class Checker:
                 nodes = self._domains_of(key)[labels(home).get(key)] if home else []
             members = [pod for pod in self.waiting if gang_of(pod) == gang]
             # With roles not every choice of members makes a quorum, so all of them must fit.
-            if self._count_fitting(members, nodes) >= max(missing, len(members) if "roles" in spec else 0):
+            needed = max(missing, len(members) if "roles" in spec else 0)
+            if self._count_fitting((pod, nodes) for pod in members) >= needed:
                 yield f"gang {gang} has {len(bound)} of {spec['minMember']} members bound, and the rest fit"
+
+    def needless_evictions(self, victims: Iterable[Object]) -> Iterator[str]:
+        """`victims` are evicted pods as they were last seen. Sound once they are gone and their preemptors
+        are bound, if nothing else has left. A gang may go whole for the sake of one member's room."""
+        units = defaultdict(list)
+        for pod in victims:
+            units[f"gang {gang}" if (gang := gang_of(pod)) else f"pod {name_of(pod)}"].append(pod)
+        for unit, pods in units.items():
+            homes = [(pod, self.nodes.keys() & {pod["spec"]["nodeName"]}) for pod in pods]
+            if self._count_fitting(homes) == len(pods):
+                yield f"{unit} was evicted, but still fits where it was"
 
     def _gang_spec(self, gang: str, member: Object) -> Any:
         if GROUP_LABEL in labels(member):
@@ -190,9 +209,9 @@ class Checker:
         minimum = int(annotations[MIN_MEMBER]) if annotations[MIN_MEMBER].isdecimal() else 0
         return {"minMember": minimum, "topology": {"required": annotations.get(REQUIRED_TOPOLOGY)}}
 
-    def _count_fitting(self, pods: list[Object], nodes: Iterable[str]) -> int:
+    def _count_fitting(self, candidates: Iterable[tuple[Object, Iterable[str]]]) -> int:
         placed = []
-        for pod in pods:
+        for pod, nodes in candidates:
             if node := self._first_fit(pod, nodes):
                 self._place(pod, node)
                 placed.append((pod, node))

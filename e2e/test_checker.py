@@ -80,3 +80,15 @@ def test_finds_a_skewed_spread():
     p, q = (bound(name, topologySpreadConstraints=[rule]) for name in "pq")
     assert not list(Checker([node("a"), node("b"), p]).skewed_spreads())
     assert list(Checker([node("a"), node("b"), p, q]).skewed_spreads())
+
+
+def test_finds_a_needless_eviction():
+    checker = Checker([node("a"), node("b"), bound("preemptor", cpu="3")])
+
+    def needless(*victims):
+        return list(checker.needless_evictions(victims))
+
+    assert needless(bound("small", cpu="1")) == ["pod default/small was evicted, but still fits where it was"]
+    assert not needless(bound("large", cpu="2"))
+    assert needless(bound("p", cpu="1", group="g"), bound("q", "b", group="g"))
+    assert not needless(bound("p", cpu="2", group="g"), bound("q", "b", group="g"))

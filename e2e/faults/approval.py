@@ -1,0 +1,23 @@
+"""A Permit plugin by which a test keeps a gang waiting, installed as any package's would be."""
+
+from pathlib import Path
+
+from muster.framework import PermitPlugin, wait
+from tests.builders import profile
+
+APPROVED = {"metadata": {"labels": {"approved": "true"}}}
+PROFILE = profile("muster", plugins={"permit": {"enabled": [{"name": "Approval"}]}})
+
+
+class Approval(PermitPlugin):
+    def permit(self, state, pod, node_name):
+        return None if "approved" in pod.labels else wait(600)
+
+
+def install(folder):
+    """Returns the environment in which muster finds it."""
+    package = folder / "approval-1.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: approval\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(f"[muster.plugins]\nApproval = {__name__}:Approval\n")
+    return {"PYTHONPATH": f"{folder}:{Path(__file__).parents[2]}"}
