@@ -9,6 +9,7 @@ spec:
   completions: 3
   parallelism: 3
   backoffLimit: 0
+  backoffLimitPerIndex: 0
   podFailurePolicy:
     rules:
       - action: Ignore

@@ -16,6 +16,8 @@ spec:
   parallelism: 4
   # A member that crashes fails the Job. One that is preempted does not: the gang starts again, whole.
   backoffLimit: 0
+  # Without this, the Job's delay before it replaces the gang doubles with each member that was preempted.
+  backoffLimitPerIndex: 0
   podFailurePolicy:
     rules:
       - action: Ignore

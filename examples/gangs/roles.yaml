@@ -24,6 +24,7 @@ spec:
   completions: 1
   parallelism: 1
   backoffLimit: 0
+  backoffLimitPerIndex: 0
   podFailurePolicy:
     rules:
       - action: Ignore
@@ -53,6 +54,7 @@ spec:
   completions: 6
   parallelism: 6
   backoffLimit: 0
+  backoffLimitPerIndex: 0
   podFailurePolicy:
     rules:
       - action: Ignore

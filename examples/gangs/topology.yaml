@@ -18,6 +18,7 @@ spec:
   completions: 4
   parallelism: 4
   backoffLimit: 0
+  backoffLimitPerIndex: 0
   podFailurePolicy:
     rules:
       - action: Ignore
