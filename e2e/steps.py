@@ -54,12 +54,12 @@ def verdict(cluster, name, reason="Active"):
 
     def ready():
         stored = cluster.get("SchedulingProfile", name)
-        [condition] = [each for each in stored["status"]["conditions"] if each["type"] == "Ready"]
+        condition = {each["type"]: each for each in stored["status"]["conditions"]}["Ready"]
         assert condition["observedGeneration"] == stored["metadata"]["generation"], condition
         assert condition["reason"] == reason, condition
         return condition
 
-    return cluster.wait(lambda: cluster.condition("SchedulingProfile", name, "Ready") and ready())
+    return cluster.wait(ready)
 
 
 def edit(cluster, name, spec):

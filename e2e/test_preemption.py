@@ -18,10 +18,6 @@ def classes(cluster, muster):
     )
 
 
-def nominated(cluster, name):
-    return cluster.wait(lambda: cluster.status("Pod", name)["nominatedNodeName"])
-
-
 def evict_for(cluster, preemptor, *victims):
     """Checks that exactly these are evicted, lets them go, and returns the preemptor's node."""
     name = cluster.create(preemptor)["metadata"]["name"]
@@ -96,7 +92,7 @@ def test_a_nomination_holds_the_room_as_it_frees(cluster):
 def test_the_room_is_released_when_the_preemptor_is_deleted(cluster):
     arrange(cluster, node("a"), pod("low", cpu="2", node="a"))
     cluster.create(pod("urgent", cpu="4", priority_class="high"))
-    assert nominated(cluster, "urgent") == "a"
+    cluster.wait(lambda: cluster.status("Pod", "urgent")["nominatedNodeName"] == "a")
     refusal(cluster, pod("small", cpu="2"))
     cluster.delete("Pod", "urgent")
     assert cluster.wait_bound("small") == "a"

@@ -1,5 +1,8 @@
 """SchedulingProfiles, edited while muster runs."""
 
+import statistics
+import time
+
 import pytest
 
 from e2e.steps import PACKING, arrange, edit, place, refusal, verdict
@@ -104,6 +107,17 @@ def test_an_edit_turns_spreading_into_packing(cluster, muster, uneven):
     edit(cluster, "team", PACKING)
     verdict(cluster, "team")
     assert place(cluster, pod("after", scheduler="team")) == "busy"
+
+
+def test_an_edit_is_in_force_within_a_second(cluster, muster):
+    cluster.create(profile("team"))
+    seconds = []
+    for share in range(5):
+        began = time.monotonic()
+        edit(cluster, "team", {"percentageOfNodesToScore": share})
+        verdict(cluster, "team")
+        seconds.append(time.monotonic() - began)
+    assert statistics.median(seconds) < 1, seconds
 
 
 def test_pods_that_wait_are_retried_when_their_profile_arrives_or_changes(cluster, muster):

@@ -32,9 +32,9 @@ def test_a_pod_that_fits_nowhere_is_told_why_in_kube_schedulers_words(cluster):
     message = refusal(cluster, pod("big", cpu="2"))
 
     assert message.startswith("0/3 nodes are available: 1 Insufficient cpu, 1 node(s) had untolerated taint")
+    assert ", 1 node(s) were unschedulable. " in message
     assert message.endswith(
-        "1 node(s) were unschedulable. preemption: 0/3 nodes are available: "
-        "3 Preemption is not helpful for scheduling."
+        "preemption: 0/3 nodes are available: 3 Preemption is not helpful for scheduling."
     )
     condition = cluster.pod_scheduled("big")
     assert condition["reason"] == "Unschedulable" and condition["lastTransitionTime"]
@@ -125,6 +125,24 @@ def test_every_kind_of_request_counts(cluster):
     cluster.create(node("large", cpu="15", gpus=1))
     assert set(cluster.wait_bound(*names(pods), "gpu").values()) == {"large"}
     cluster.check()
+
+
+def test_a_pods_own_requests_count_in_place_of_its_containers(cluster):
+    arrange(cluster, node("a"))
+    whole = pod("whole", cpu="1", resources={"requests": {"cpu": "5"}})
+    if "resources" not in cluster.create(whole)["spec"]:
+        pytest.skip("this API server drops pod-level resources")
+    cluster.wait_unschedulable("whole", saying="1 Insufficient cpu")
+
+
+def test_a_pod_that_is_resized_gives_up_room(cluster):
+    arrange(cluster, node("a"), pod("tenant", cpu="3", node="a"))
+    if b"pods/resize" not in cluster.request("GET", "/api/v1"):
+        pytest.skip("this API server cannot resize pods")
+    refusal(cluster, pod("web", cpu="2"), saying="1 Insufficient cpu")
+    smaller = {"spec": {"containers": [container(cpu="2")]}}
+    cluster.patch("Pod", "tenant", smaller, type="strategic", subresource="resize")
+    assert cluster.wait_bound("web") == "a"
 
 
 def test_a_node_takes_only_so_many_pods(cluster):

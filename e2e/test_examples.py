@@ -1,0 +1,78 @@
+"""Each file in examples/profiles and examples/gangs does what its comment says."""
+
+from collections import Counter
+
+import pytest
+
+from e2e.steps import EXAMPLES, arrange, finish, gang_status, names, place, pods_in, verdict, wait_complete
+from tests.builders import deployment, node, pod
+
+pytestmark = pytest.mark.usefixtures("muster", "controllers", "kubelet")
+
+
+def apply(cluster, example):
+    cluster.kubectl("apply", "-f", EXAMPLES / example)
+
+
+def nodes_of(pods):
+    return [each["spec"]["nodeName"] for each in pods]
+
+
+def test_binpack_fills_one_node_before_the_next(cluster):
+    apply(cluster, "profiles/binpack.yaml")
+    arrange(cluster, node("a"), node("b"), node("c"))
+    used = [place(cluster, pod(f"p{index}", cpu="1", scheduler="binpack")) for index in range(5)]
+    assert list(Counter(used).values()) == [4, 1]
+
+
+def test_gpu_leaves_whole_nodes_free(cluster):
+    apply(cluster, "profiles/gpu.yaml")
+    tenants = [pod("on-gpus", gpus=1, node="begun"), pod("on-cpus", "3", "12Gi", node="whole")]
+    arrange(cluster, node("begun", gpus=4), node("whole", gpus=4), *tenants)
+    assert place(cluster, pod("train", cpu="1", gpus=1, scheduler="gpu")) == "begun"
+    assert verdict(cluster, "gpu")["status"] == "True"
+
+
+def test_spread_keeps_a_deployment_even_across_zones(cluster):
+    apply(cluster, "profiles/spread.yaml")
+    arrange(cluster, node("west", zone="west"), *(node(f"east-{index}", zone="east") for index in range(3)))
+    cluster.create(deployment("web", 6, pod("web", cpu="100m", scheduler="spread")))
+    assert Counter(nodes_of(pods_in(cluster, "Running", 6))) == {"west": 3} | {
+        f"east-{i}": 1 for i in range(3)
+    }
+
+
+@pytest.mark.parametrize(("example", "name", "size"), [("job", "train", 4), ("annotation", "render", 3)])
+def test_the_workers_start_together_or_not_at_all(cluster, example, name, size):
+    arrange(cluster, node("a", cpu=f"{500 * (size - 1)}m"))
+    apply(cluster, f"gangs/{example}.yaml")
+    workers = names(pods_in(cluster, "Pending", size))
+    cluster.wait_unschedulable(workers[0], saying=f"{size - 1} of {size} members fit")
+    assert cluster.placements() == {}
+
+    cluster.create(node("b"))
+    pods_in(cluster, "Running", size)
+    finish(cluster, *workers)
+    wait_complete(cluster, name)
+
+
+def test_roles_start_with_the_launcher_and_four_of_the_workers(cluster):
+    arrange(cluster, node("a", cpu="2500m", gpus=6))
+    apply(cluster, "gangs/roles.yaml")
+    gang_status(cluster, "mpi", phase="Running", members=7, running=5)
+    assert len(cluster.placements(labels="role=launcher")) == 1
+    assert len(cluster.placements(labels="role=worker")) == 4
+
+
+@pytest.mark.parametrize(
+    ("racks", "chosen"),
+    [
+        ({"east-0": 4, "east-1": 4, "west-0": 8, "west-1": 4}, {"west-0"}),
+        ({"east-0": 4, "east-1": 4, "west-0": 6}, {"east-0", "east-1"}),
+    ],
+    ids=["one rack", "one zone"],
+)
+def test_topology_takes_one_rack_or_else_one_zone(cluster, racks, chosen):
+    arrange(cluster, *(node(rack, gpus=gpus, zone=rack[:4], rack=rack) for rack, gpus in racks.items()))
+    apply(cluster, "gangs/topology.yaml")
+    assert set(nodes_of(pods_in(cluster, "Running", 4))) == chosen
