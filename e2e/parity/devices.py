@@ -70,7 +70,7 @@ class Devices(Generator):
         dice, outdated = self.rng, []
         for name in (node["metadata"]["name"] for node in nodes):
             if dice.chance(0.85):
-                self._publish(name, GPUS, 10, nodeName=name)
+                self._publish(name, GPUS, 14, nodeName=name)
                 if dice.chance(0.15):
                     outdated.append(build.resource_slice(name, 4, name=f"{name}-outdated"))
             if dice.chance(0.3):
@@ -90,6 +90,10 @@ class Devices(Generator):
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
         # Only under muster do evictions free devices, so the two could not agree on victims.
         pod["spec"]["priorityClassName"] = "patient"
+        if dice.chance(0.6):  # So that more nodes get as far as this filter, which comes last.
+            for field in ("affinity", "nodeSelector", "topologySpreadConstraints"):
+                pod["spec"].pop(field, None)
+            pod["spec"]["tolerations"] = [{"operator": "Exists"}]
         if dice.chance(0.6):
             requests, fields = self._spec(namespace)
             needed.append(build.with_own_claim(pod, *requests, uid=uid_of(pod), **fields)[0])

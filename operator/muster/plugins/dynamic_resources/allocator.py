@@ -52,8 +52,8 @@ class Allocator:
         assert allocations is not None, "the node has not passed Filter"
         return allocations
 
-    def rejections(self, needs: Sequence[Need], rows: Rows, undecided: Mask) -> Iterator[Rejection]:
-        """Of `rows`, only those that are `undecided` are looked at."""
+    def rejections(self, needs: Sequence[Need], rows: Rows) -> Iterator[Rejection]:
+        undecided = self._nodes.present[rows]
         requests = [(need, options) for need in needs for options in need.demand.requests]
         supplies = {
             each.selection: self._inventory.supply(each.selection, rows)

@@ -17,7 +17,7 @@ NAME = "DynamicResources"
 class Claim:
     """One ResourceClaim, through all of its versions."""
 
-    __slots__ = ("consumers", "held", "manifest", "planned", "stored")
+    __slots__ = ("consumers", "freed_in", "held", "manifest", "planned", "stored")
 
     def __init__(self, manifest: Json) -> None:
         self.manifest = manifest
@@ -27,6 +27,8 @@ class Claim:
         self.planned: dict[str, Allocation] = {}
         """What each placed pod, by UID, counts on the claim to have."""
         self.held: tuple[DeviceId, ...] = ()
+        self.freed_in = (0, "")
+        """The version in which it last gave up an allocation."""
 
     @property
     def metadata(self) -> Json:
@@ -66,14 +68,15 @@ class Ledger(Index):
         is_sound = self._inventory.has_one_holder
         return next((each for each in claim.planned.values() if all(map(is_sound, each.devices))), None)
 
+    def has_freed_since(self, manifest: Json) -> bool:
+        """Whether this claim has given up devices, even ones that the watch has never shown it to have."""
+        claim = self._current(manifest)
+        return claim is None or claim.freed_in > _version(manifest)
+
     def learn(self, manifest: Json) -> None:
         """Take in a reply from the API server, so that nothing depends on how soon the watch brings it."""
-        claim = self._claims.get(_key(manifest))
-        if (
-            claim
-            and claim.metadata["uid"] == manifest["metadata"]["uid"]
-            and _is_newer(manifest, claim.manifest)
-        ):
+        claim = self._current(manifest)
+        if claim and _version(manifest) > _version(claim.manifest):
             manifest["metadata"].pop("managedFields", None)
             self._update(claim, manifest, manifest.get("status"))
 
@@ -94,6 +97,10 @@ class Ledger(Index):
 
     def lingers(self, pod: Pod) -> bool:
         return pod.uid in self._reserved
+
+    def _current(self, manifest: Json) -> Claim | None:
+        claim = self._claims.get(_key(manifest))
+        return claim if claim and claim.metadata["uid"] == manifest["metadata"]["uid"] else None
 
     def _moved(self, placement: Placement, change: int) -> None:
         self.claimants.add(placement.row, change)
@@ -121,7 +128,7 @@ class Ledger(Index):
         if new:
             claim = self._claims.get(key) or self._claims.setdefault(key, Claim(new))
             # Only a reply that has overtaken the watch can be newer than what the watch brings.
-            if claim.manifest is old or not _is_newer(claim.manifest, new):
+            if claim.manifest is old or _version(new) >= _version(claim.manifest):
                 self._update(claim, new, new.get("status"))
 
     def _update(self, claim: Claim, manifest: Json, status: Json | None) -> None:
@@ -135,6 +142,8 @@ class Ledger(Index):
         for uid in claim.consumers:
             self._reserved.setdefault(uid, []).append(claim)
         stored = None if status.get("allocation") is None else Allocation.parse(status["allocation"])
+        if claim.stored and claim.stored != stored:
+            claim.freed_in = _version(manifest)
         claim.stored = next((each for each in claim.planned.values() if each == stored), stored)
         self._settle(claim)
 
@@ -143,7 +152,7 @@ def _key(manifest: Json) -> tuple[str, str]:
     return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
 
 
-def _is_newer(one: Json, other: Json) -> bool:
+def _version(manifest: Json) -> tuple[int, str]:
     """The API server numbers the versions of an object in rising order."""
-    first, second = (each["metadata"].get("resourceVersion", "") for each in (one, other))
-    return (len(first), first) > (len(second), second)
+    number = manifest["metadata"].get("resourceVersion", "")
+    return len(number), number

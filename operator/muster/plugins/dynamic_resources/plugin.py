@@ -83,6 +83,7 @@ class DynamicResources(
     name = NAME
     Args = DynamicResourcesArgs
     reads = Reads.CLUSTER
+    capacity_bounds_each_row = True
     watches = (
         Watch(API_VERSION, "DeviceClass", ("spec",)),
         Watch(API_VERSION, "ResourceSlice", ("spec",)),
@@ -112,9 +113,9 @@ class DynamicResources(
 
     def events_to_register(self) -> Mapping[str, Hint]:
         return {
-            "ResourceClaimAdd": _claim_helps,
-            "ResourceClaimUpdate": _claim_helps,
-            "ResourceClaimDelete": _claim_helps,
+            "ResourceClaimAdd": self._claim_helps,
+            "ResourceClaimUpdate": self._claim_helps,
+            "ResourceClaimDelete": always,
             "ResourceSliceAdd": always,
             "ResourceSliceUpdate": always,
             "ResourceSliceDelete": always,  # It may have been what made its pool incomplete or invalid.
@@ -124,6 +125,13 @@ class DynamicResources(
             events.NODE_UPDATE: lambda pod, event: event.old.labels != event.new.labels,
             events.ASSIGNED_POD_DELETE: self._frees_devices,
         }
+
+    def _claim_helps(self, pod: Pod, event: ClusterEvent) -> bool:
+        """Any claim that has given up devices, and any change to one of the pod's own."""
+        metadata = event.new["metadata"]
+        if metadata["namespace"] == pod.namespace and metadata["name"] in claim_names(pod):
+            return True
+        return event.old is not None and self._ledger.has_freed_since(event.old)
 
     def _frees_devices(self, pod: Pod, event: ClusterEvent) -> bool:
         """Those that were only planned for a pod are free at once. Others wait for a release."""
@@ -178,17 +186,18 @@ class DynamicResources(
         if self not in state:
             return
         allocated, needs = self._sort(state[self].uses)
-        undecided = self.nodes.present[rows]
+        present = self.nodes.present[rows]
+        elsewhere = np.zeros_like(present)
         for claim, allocation in allocated.items():
             if len({*claim.consumers, *claim.planned, pod.uid}) > MAX_CONSUMERS:
-                yield Rejection(REASON_IN_USE, undecided, unresolvable=True)
+                yield Rejection(REASON_IN_USE, present, unresolvable=True)
                 return
             if allocation.terms is not None:
-                reached = self.nodes.matching_terms(allocation.terms, rows)
-                yield Rejection(REASON_ELSEWHERE, undecided & ~reached, unresolvable=True)
-                undecided = undecided & reached
-        if needs:
-            yield from self._allocator.rejections(needs, rows, undecided)
+                elsewhere |= ~self.nodes.matching_terms(allocation.terms, rows)
+        for rejection in self._allocator.rejections(needs, rows) if needs else ():
+            yield rejection._replace(unresolvable=elsewhere | rejection.unresolvable)
+        if allocated:
+            yield Rejection(REASON_ELSEWHERE, elsewhere, unresolvable=True)
 
     def choose(self, state: CycleState, pod: Pod, row: int) -> Choice | None:
         if self not in state:
@@ -269,12 +278,3 @@ def _certain(needs: Sequence[Need]) -> Counter[Selection]:
             if not (others or request.admin_access):
                 counts[request.selection] += request.count or 1
     return counts
-
-
-def _claim_helps(pod: Pod, event: ClusterEvent) -> bool:
-    """Any claim that has given up devices, and any change to one of the pod's own."""
-    before, after = (((each or {}).get("status") or {}).get("allocation") for each in (event.old, event.new))
-    if before is not None and before != after:
-        return True
-    metadata = (event.new or event.old)["metadata"]
-    return metadata["namespace"] == pod.namespace and metadata["name"] in claim_names(pod)
