@@ -17,7 +17,7 @@ from muster.cli.source import gather
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
 from muster.offline.documents import read_documents
-from muster.offline.figures import duration, figures, pending_by_message
+from muster.offline.figures import duration, figures, pending_by_cause
 from muster.offline.report import render
 from muster.offline.results import Comparison, Run
 from muster.offline.simulation import Progress, simulate
@@ -139,7 +139,7 @@ def _print_details(run: Run, under: str) -> None:
     ]
     pending = [
         [first, f"and {count - 1} more" if count > 1 else "", message]
-        for count, first, message in pending_by_message(run)
+        for count, first, message in pending_by_cause(run)
     ]
     limit = _LISTED // 4 if under else _LISTED
     for title, rows in (("Placed", placed), ("Evicted", evicted), ("Pending", pending)):

@@ -1,13 +1,15 @@
 """The figures by which runs are compared, worded once for the terminal and the report."""
 
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from muster.offline.measures import is_gpu
-from muster.offline.results import Run
+from muster.offline.results import PodResult, Run
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+_WORD = re.compile(r"[A-Za-z][\w/-]*")
 
 
 class Figure(NamedTuple):
@@ -54,7 +56,7 @@ def figures(runs: Sequence[Run]) -> list[Figure]:
 
     summaries = [run.summary for run in runs]
     takes_time = any(each.duration for each in summaries)
-    add("Pods placed", (each.placed for each in summaries), number, None)
+    add("Placements", (each.placed for each in summaries), number, None)
     add("Pods left pending", (each.pending for each in summaries), number, min)
     add("Evictions", (each.evicted for each in summaries), number, min)
     if takes_time:
@@ -87,9 +89,13 @@ def figures(runs: Sequence[Run]) -> list[Figure]:
     return found
 
 
-def pending_by_message(run: Run) -> list[tuple[int, str, str]]:
-    """How many pods are pending with each message, and the first of them. The commonest comes first."""
-    pending = [pod for pod in run.pods if pod.state == "Pending"]
-    first = {pod.message: f"{pod.namespace}/{pod.name}" for pod in reversed(pending)}
-    counts = Counter(pod.message for pod in pending)
-    return [(count, first[message], message or "") for message, count in counts.most_common()]
+def pending_by_cause(run: Run) -> list[tuple[int, str, str]]:
+    """For pods whose messages differ only in their counts: how many, the first, and its message."""
+    alike: defaultdict[frozenset[str], list[PodResult]] = defaultdict(list)
+    for pod in run.pods:
+        if pod.state == "Pending":
+            alike[frozenset(_WORD.findall(pod.message or ""))].append(pod)
+    commonest_first = sorted(alike.values(), key=len, reverse=True)
+    return [
+        (len(pods), f"{pods[0].namespace}/{pods[0].name}", pods[0].message or "") for pods in commonest_first
+    ]

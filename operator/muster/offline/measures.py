@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter, itemgetter
 
 import numpy as np
+from msgspec.structs import replace
 
 from muster.objects.quantity import CPU, MEMORY, PODS, is_extended
 from muster.offline.results import (
@@ -42,7 +43,6 @@ def measure(
     ledger = _Ledger(nodes, pods)
     samples = list(ledger.replay())
     busiest = max(samples, key=lambda sample: sum(sample.utilization.values()))
-    ledger.leave_as_at(busiest.at)
     spans = np.diff([*(sample.at for sample in samples), max(duration, samples[-1].at)])
 
     def mean(value: Callable[[Sample], float]) -> float:
@@ -79,9 +79,14 @@ def measure(
         pods=pods,
         evictions=evictions,
         gangs=gangs,
-        nodes=nodes,
+        nodes=nodes_at(nodes, pods, busiest.at),
         samples=samples,
     )
+
+
+def nodes_at(nodes: list[NodeResult], pods: list[PodResult], moment: float) -> list[NodeResult]:
+    """The nodes, with what was requested and stranded on each at that moment."""
+    return _Ledger(nodes, pods).at(moment)
 
 
 def _share_of(resource: str) -> Callable[[Sample], float]:
@@ -107,10 +112,10 @@ def _changes(pods: Sequence[PodResult]) -> Iterator[tuple[float, list[tuple[floa
 
 
 class _Ledger:
-    """What is requested on each node. It keeps that in the nodes' `requested` and `stranded_gpus`."""
+    """What is requested on each node. It serves for one `replay`, or one `at`."""
 
     def __init__(self, nodes: list[NodeResult], pods: list[PodResult]) -> None:
-        self._nodes = {node.name: node for node in nodes}
+        self._nodes = {node.name: replace(node, requested={}, stranded_gpus=0.0) for node in nodes}
         self._pods = pods
         offered = {resource for node in nodes for resource, amount in node.allocatable.items() if amount}
         requested = {resource for pod in pods for resource in pod.requests}
@@ -157,15 +162,14 @@ class _Ledger:
                 stranded_gpus=round(abs(stranded), 2),
             )
 
-    def leave_as_at(self, moment: float) -> None:
-        for node in self._nodes.values():
-            node.requested = {}
+    def at(self, moment: float) -> list[NodeResult]:
         for pod in self._pods:
             has_begun = pod.bound is not None and pod.bound <= moment
             if has_begun and (pod.ended is None or moment < pod.ended) and pod.node in self._nodes:
                 self._account(pod, self._nodes[pod.node], 1)
         for node in self._nodes.values():
-            node.stranded_gpus = round(self._stranded_on(node), 2)
+            node.stranded_gpus = round(self._stranded_on(node), 2) if node.arrived <= moment else 0.0
+        return list(self._nodes.values())
 
     def _account(self, pod: PodResult, node: NodeResult, sign: int) -> NodeResult:
         for resource, amount in pod.requests.items():

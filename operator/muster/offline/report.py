@@ -1,13 +1,14 @@
 """A simulation as one HTML page, with no scripts and nothing to fetch. Every name in it is escaped."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from importlib.resources import files
 from operator import attrgetter
 
 from muster.offline import charts
-from muster.offline.figures import Figure, duration, figures, has_gpus, number, pending_by_message
-from muster.offline.measures import gpus
+from muster.offline.figures import Figure, duration, figures, has_gpus, number, pending_by_cause
+from muster.offline.measures import gpus, nodes_at
 from muster.offline.results import Comparison, Run, Sample
 
 _MAX_GANGS = 60
@@ -24,9 +25,10 @@ def render(comparison: Comparison) -> str:
     notes = "".join(f"<li>{escape(note)}</li>" for note in comparison.notes)
     sections = [
         _comparison(runs),
-        _nodes(runs),
-        _over_time(runs),
+        _contrast(runs),
         _gangs(runs),
+        _over_time(runs),
+        _nodes(runs, "Nodes at the busiest moment", attrgetter("summary.busiest_at")),
         _section("Left pending", "With what the scheduler last said of them.", _each(runs, _pending)),
         _section("Evictions", "", _each(runs, _evictions)),
         _section("Notes", "", [f'<div class="card"><ul>{notes}</ul></div>'] if notes else []),
@@ -94,19 +96,34 @@ def _comparison(runs: Sequence[Run]) -> str:
     return _section("Comparison", "The same input under each profile. Green marks the better figure.", cards)
 
 
-def _nodes(runs: Sequence[Run]) -> str:
+def _nodes(runs: Sequence[Run], title: str, moment_of: Callable[[Run], float]) -> str:
     def draw(run: Run) -> tuple[str, str]:
-        nodes = [node for node in run.nodes if node.arrived <= run.summary.busiest_at]
-        caption = f"at {duration(run.summary.busiest_at)}, {sum(bool(n.requested) for n in nodes):,} in use"
+        moment = moment_of(run)
+        nodes = [node for node in nodes_at(run.nodes, run.pods, moment) if node.arrived <= moment]
+        caption = f"at {duration(moment)}: {sum(bool(node.requested) for node in nodes):,} in use"
         if has_gpus(runs):
             caption += f", {number(sum(node.stranded_gpus for node in nodes))} GPUs stranded"
-        return caption, charts.node_map(nodes)
+        return caption, charts.node_map(nodes) if nodes else ""
 
     lead = "A tile is a node. It fills with CPU or memory, whichever is fuller."
     if has_gpus(runs):
-        stranded = _key("stranded", "Stranded: free, but the node has too little left for the GPU pods.")
+        stranded = _key("stranded", "Stranded GPUs")
         lead = f"A tile is a node. It fills with its GPUs, or else with CPU or memory. {stranded}"
-    return _section("Nodes at the busiest moment", lead, _each(runs, draw))
+    return _section(title, lead, _each(runs, draw))
+
+
+def _contrast(runs: Sequence[Run]) -> str:
+    """The nodes at the last moment at which the runs differ most in how many they use."""
+
+    def gap(moment: float) -> int:
+        samples = (run.samples[bisect(run.samples, moment, key=attrgetter("at")) - 1] for run in runs)
+        counts = [sample.nodes_in_use for sample in samples]
+        return max(counts) - min(counts)
+
+    widest, moment = max((gap(sample.at), sample.at) for run in runs for sample in run.samples)
+    if not widest or all(run.summary.busiest_at == moment for run in runs):
+        return ""
+    return _nodes(runs, "Nodes when the profiles differ most", lambda run: moment)
 
 
 def _over_time(runs: Sequence[Run]) -> str:
@@ -131,7 +148,9 @@ def _gangs(runs: Sequence[Run]) -> str:
         caption = f"the first {_MAX_GANGS} of {len(run.gangs):,}" if len(run.gangs) > _MAX_GANGS else ""
         return caption, charts.timeline(run.gangs[:_MAX_GANGS], span) if run.gangs else ""
 
-    return _section("Gangs", f"{_key('waiting', 'Waiting.')} In colour, running.", _each(runs, draw))
+    return _section(
+        "Gangs", f"A bar is in colour while its gang runs. {_key('waiting', 'Waiting')}", _each(runs, draw)
+    )
 
 
 def _lines(rows: Sequence[Sequence[str]]) -> str:
@@ -142,7 +161,7 @@ def _lines(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _pending(run: Run) -> tuple[str, str]:
-    rows = [(f"{count:,}", first, message) for count, first, message in pending_by_message(run)]
+    rows = [(f"{count:,}", first, message) for count, first, message in pending_by_cause(run)]
     return f"{run.summary.pending:,} pods", _lines(rows)
 
 
