@@ -336,6 +336,8 @@ class Api:
         manifest = world.stored(pod)
         if manifest is None or manifest["spec"].get("nodeName") or world.refuses("bind", pod.name):
             raise RequestFailed(409, "refused")
+        if "deletionTimestamp" in manifest["metadata"]:
+            raise RequestFailed(409, "the pod is being deleted")
         manifest["spec"]["nodeName"] = node_name
         _set_condition(manifest, "PodScheduled", "True", lastTransitionTime=timestamp(world.now))
         manifest["status"].update(phase="Running", startTime=timestamp(world.now))

@@ -12,7 +12,7 @@ from tests.world import World
 
 
 def probed(*manifests, **behaviours):
-    """A world with a plugin at every point. It notes its calls in `world.calls`, and does as `behaviours` say."""
+    """A world with a plugin at every point, which notes its calls and does as `behaviours` say."""
     calls = []
 
     def hook(point, default=None):

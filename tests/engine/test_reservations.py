@@ -145,3 +145,12 @@ def test_room_freed_by_preemption_is_never_lent():
     low = running("low", 2, terminationGracePeriodSeconds=3600)
     world = World(*slots(2), *low, *gang("g", 2, priority=HIGH)).delete("low-0").add(batch("p", runtime=1))
     assert "kept for gang default/g" in world.message("p")
+
+
+def test_nobody_preempts_in_order_to_backfill():
+    pods = [
+        batch("old", runtime=1000, node="n0", priority=HIGH),
+        batch("low", runtime=1000, node="n1", priority=-1),
+    ]
+    world = World(*slots(2), *pods, *gang("g", 2, priority=HIGH)).add(batch("short", runtime=10))
+    assert not world.evicted

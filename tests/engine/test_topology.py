@@ -98,3 +98,9 @@ def test_a_search_that_runs_out_of_budget_says_so():
         "the search for a placement ran out of its budget of 4000 trials"
     )
     assert not world.scheduler.cluster.placements
+
+
+def test_a_spare_member_is_freed_from_a_domain_that_no_longer_exists():
+    world = World(node("a0", gpus=2, rack="a"), *gang("g", 3, minimum=2, spec=REQUIRED)).add(*racks(b=1))
+    assert "g-2" not in world.bound()
+    assert world.delete("a0", kind="Node").bound()["g-2"] == "b0"

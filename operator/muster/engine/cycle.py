@@ -42,7 +42,7 @@ class Failure:
     reason: str = "Unschedulable"
     preemption: Plan | None = None
     keeps_hold: bool = False
-    """Its nomination stands: the victims are still within their time."""
+    """Its hold stands as it is: the pods that it waits for are on their way out."""
     reservation: Plan | None = None
     awaited: list[Placement] = field(default_factory=list)
     """Those of the reservation's victims that will have to end by themselves."""
@@ -255,6 +255,9 @@ class Cycle:
 
     def _reserve(self, licence: Licence | None, failure: Failure) -> None:
         """A gang that has room kept waits only for the pods on those nodes, which bounds its wait."""
+        if isinstance(self.unit.hold, Reservation) and self.unit.hold.awaits_release(self._cluster):
+            failure.keeps_hold = True
+            return
         self._present(Purpose.RESERVE)
         tenure = self.unit.gang.tenure if self.unit.gang else None
         kept = self._nodes.names().among(tenure.node_names.values(), slice(None)) if tenure else None

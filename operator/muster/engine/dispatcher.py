@@ -126,12 +126,13 @@ class Dispatcher:
             for member in unit.members:
                 member.nominated_node = ""
             kept = self._reservations.keep(unit, unit.gang, failure.reservation, failure.awaited)
-            message = f"{message} {reservations.describe(kept)}"
             self._displace(unit, kept.placements)
         elif not failure.keeps_hold:
             self._let_go(unit)
         hold = unit.hold
-        if isinstance(hold, Nomination) and unit.is_quorum:
+        if isinstance(hold, Reservation):
+            message = f"{message} {reservations.describe(hold)}"
+        elif isinstance(hold, Nomination) and unit.is_quorum:
             reason, message = "Preempting", f"waiting for {_names(hold.remaining(context.cluster))} to leave."
         if unit.outstayed:
             message = (

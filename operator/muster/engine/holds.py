@@ -62,6 +62,7 @@ class Reservation(Hold):
     ) -> None:
         super().__init__(unit, placements)
         self.tenure = tenure
+        self.awaited = awaited
         # Backfillers do not count, or each would push the start back for the next.
         ends = [each.ends_by for each in awaited if each.pod.uid not in tenure.lent]
         self.earliest_start = max((end for end in ends if end is not None), default=None)
@@ -70,7 +71,13 @@ class Reservation(Hold):
     def yields_to(self, other: Unit, purpose: Purpose, now: float) -> bool:
         if purpose is Purpose.RESERVE:
             return self._is_outranked_by(other)
-        return self.is_open_to(other, now) or self._lends_to(other, now)
+        # A preemptor cannot say when it will start, and so neither when it will end.
+        return self.is_open_to(other, now) or (purpose is Purpose.START and self._lends_to(other, now))
+
+    def awaits_release(self, cluster: Cluster) -> bool:
+        """Whether a pod has ended but its devices are not free yet, which no new plan could foresee."""
+        ended = (each.pod for each in self.awaited if each.pod.uid not in cluster.placements)
+        return not all(map(cluster.has_left, ended))
 
     def is_open_to(self, other: Unit, now: float) -> bool:
         is_equal = other.priority == self.unit.priority

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from muster.engine.holds import Holds, Nomination, Reservation
 from muster.engine.unit import Unit
 from muster.framework.attempt import Attempt
-from muster.framework.events import ASSIGNED_POD_DELETE, ClusterEvent, Hint
+from muster.framework.events import ASSIGNED_POD_DELETE, NODE_DELETE, NODE_UPDATE, ClusterEvent, Hint, always
 from muster.framework.plugin import Reads
+from muster.objects.group import gang_key
+from muster.objects.pod import Pod
 from muster.state.nodes import NodeTable
 
 # Past these numbers it is cheaper to assume that something helped than to look.
@@ -71,6 +73,11 @@ class Interest:
         for name in rejectors:
             for event_name, hint in framework.hints.get(name, {}).items():
                 self.hints.setdefault(event_name, {})[name] = hint
+        if unit.gang and unit.spec.required_topology and (unit.partly_bound or not unit.is_quorum):
+            # The members that are placed tie the rest to their domain only while they are in it.
+            self.hints.setdefault(ASSIGNED_POD_DELETE, {})["topology"] = _is_fellow_member
+            for event_name in (NODE_UPDATE, NODE_DELETE):
+                self.hints.setdefault(event_name, {})["topology"] = always
         self.is_opaque = any(plugin is None or plugin.reads is Reads.ANYTHING for plugin in plugins)
         """Whether help may come without any event."""
         self._wants_room = self.is_opaque or any(
@@ -131,3 +138,7 @@ class Interest:
             isinstance(hold, Reservation) or hold.unit.priority < self._priority
             for hold in self._holds.on(changes.rows)
         )
+
+
+def _is_fellow_member(pod: Pod, event: ClusterEvent) -> bool:
+    return gang_key(pod) == gang_key(event.old)

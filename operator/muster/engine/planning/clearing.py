@@ -103,8 +103,8 @@ class Clearing(ABC):
             for group in lineup.groups:
                 for placement in group:
                     transaction.remove(placement)
-            if not attempt.has_room(row):
-                return Option(None, row, [], attempt.reasons(row), version, valid_until)
+            if reasons := attempt.reasons(row):
+                return Option(None, row, [], reasons, version, valid_until)
             for group in lineup.groups:
                 checkpoint = transaction.checkpoint()
                 for placement in group:
