@@ -55,6 +55,9 @@ docs: .venv/installed  ## Regenerate docs/plugins.md from the plugins.
 bench: .venv/installed  ## Race kube-scheduler. ARGS=--help lists the options.
 	$(BIN)/python -m benchmarks $(ARGS)
 
+replay: .venv/installed  ## Large gangs among small jobs, with and without reservation, in virtual time.
+	$(BIN)/python -m benchmarks.replay $(ARGS)
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt -e '.[sandbox,dev]'
