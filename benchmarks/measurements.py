@@ -14,6 +14,8 @@ import aiohttp
 
 from benchmarks.heat import Heat
 from benchmarks.scene import BACKGROUND, BACKLOG
+from muster.errors import UserError
+from muster.kube.errors import KubeError
 from muster.kube.resources import EVENTS, LEASES, PODS
 from muster.sandbox.control_plane import LOOPBACK
 from muster.sandbox.install import create_all, for_each
@@ -55,10 +57,15 @@ async def drain_in_churn(heat: Heat) -> Figures:
     names = [each.name(index) for each in heat.scene.running for index in range(len(each.nodes))]
 
     async def churn() -> None:
-        async with asyncio.TaskGroup() as updates:
-            async for serial, name in _paced(enumerate(itertools.cycle(names)), UPDATES_PER_SECOND):
-                patch = {"status": {"message": f"update {serial}"}}
-                updates.create_task(heat.client.patch(PODS, name, patch, BACKGROUND, subresource="status"))
+        try:
+            async with asyncio.TaskGroup() as updates:
+                async for serial, name in _paced(enumerate(itertools.cycle(names)), UPDATES_PER_SECOND):
+                    patch = {"status": {"message": f"update {serial}"}}
+                    updates.create_task(
+                        heat.client.patch(PODS, name, patch, BACKGROUND, subresource="status")
+                    )
+        except* KubeError as failures:
+            raise UserError(f"a status update failed: {failures.exceptions[0]}") from None
 
     heat.alongside(churn())
     return await drain(heat)
