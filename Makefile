@@ -3,7 +3,7 @@ BIN := .venv/bin
 ROUNDS ?= 10
 BASE_IMAGE ?= docker.io/library/python:3.11-slim
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench faults soak test-alerts test-image
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay faults soak test-alerts test-image
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
