@@ -184,14 +184,15 @@ def main(
     """Report the gangs' wait and the GPU utilization. Fails if a gang that reserves waits past the bound."""
     outcomes = compare(nodes, hours, load, seed)
     print(
-        "| Reservation | Gangs started | Past the bound | Median wait | Longest | Small jobs' wait | GPUs busy |"
+        "| Reservation | Gangs started | Past bound | Median wait | Longest | Small jobs' wait | GPUs busy |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for mode, (waits, started, late, small_wait, utilization) in outcomes.items():
         minutes = " | ".join(
             f"{each / 60:.1f} min" for each in (statistics.median(waits), max(waits), small_wait)
         )
-        print(f"| {mode.name} | {started} of {len(waits)} | {late} | {minutes} | {utilization:.1%} |")
+        past = late if mode.reserves else "no bound"
+        print(f"| {mode.name} | {started} of {len(waits)} | {past} | {minutes} | {utilization:.1%} |")
     raise typer.Exit(int(any(mode.reserves and each.gangs_past_bound for mode, each in outcomes.items())))
 
 

@@ -94,6 +94,23 @@ class Snapshot:
             and all(roles[role["name"]] >= role["minMember"] for role in spec.get("roles", ()))
         )
 
+    def may_reserve(self, pod):
+        gang = gang_of(pod)
+        return (
+            bool(gang and self.spec(gang)) and self.spec(gang)["minMember"] > 1 and not self.has_quorum(gang)
+        )
+
+    def transient(self, member, may_preempt=False):
+        """The pods that a gang might outlast: batch pods, and perhaps those that it may evict."""
+        return {
+            key
+            for key, pod in self.pods.items()
+            if gang_of(pod) != gang_of(member)
+            and (
+                pod["spec"]["restartPolicy"] == "Never" or (may_preempt and priority(pod) <= priority(member))
+            )
+        }
+
     def zone(self, node_name):
         return self.nodes[node_name]["metadata"]["labels"][ZONE]
 

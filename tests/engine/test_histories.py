@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION, MIN_MEMBER_ANNOTATION
+from muster.engine.decisions import Answer
 from muster.framework import PermitPlugin, wait
 from muster.objects.times import timestamp
 from tests.builders import ZONE, node, pod, pod_group
@@ -29,6 +30,14 @@ from tests.engine.watched import Watched
 from tests.world import owned_by
 
 EXAMPLES = int(os.environ.get("MUSTER_HISTORIES", "150"))
+
+
+EXTENDER = {"urlPrefix": "http://extender.invalid", "filterVerb": "filter", "preemptVerb": "preempt"}
+
+
+def agree(question):
+    options = question.candidates.items()
+    return Answer(victims={at: frozenset(pod.uid for pod in each.victims) for at, each in options})
 
 
 class Approval(PermitPlugin):
@@ -52,14 +61,20 @@ def pick(candidates, index):
 
 class History(RuleBasedStateMachine):
     @initialize(
-        sizes=st.lists(st.integers(1, 4), min_size=2, max_size=4), seed=choice, has_devices=st.booleans()
+        sizes=st.lists(st.integers(1, 4), min_size=2, max_size=4),
+        seed=choice,
+        has_devices=st.booleans(),
+        has_extender=st.sampled_from((False, False, False, True)),
     )
-    def begin(self, sizes, seed, has_devices):
+    def begin(self, sizes, seed, has_devices, has_extender):
         self.has_devices = has_devices
         self.serials = itertools.count()
         self.rng = random.Random(seed)
         self.models = {}
-        self.world = Watched(device_class(), seed=seed, **enabling(Approval))
+        arguments = enabling(Approval)
+        arguments["profiles"]["muster"]["extenders"] = [EXTENDER] * has_extender
+        self.world = Watched(device_class(), seed=seed, **arguments)
+        self.world.extender = agree
         for size in sizes:
             self.add_node(size, self.rng.choice("xy"))
 
@@ -207,7 +222,7 @@ class History(RuleBasedStateMachine):
     def come_to_rest(self):
         self.fail_writes(0)
         self.approve()
-        while release_claims(self.world).advance(30).terminating():
+        while release_claims(self.world).advance(330).terminating():
             self.world.let_victims_go()
         self.world.judge_rest()
         if self.has_devices:

@@ -111,19 +111,27 @@ class Watched(World):
         self.doomed |= victims
 
     def judge_rest(self):
-        view = self.view()
-        free = view.free()
-        for hold in self.scheduler.context.holds:
-            for placement in hold.placements:
-                assert not view.where[placement.pod.name]
-                free[self.scheduler.cluster.nodes.infos[placement.row].name] -= oracle.gpus(
-                    view.pods[placement.pod.name]
-                )
-            assert hold.unit.is_quorum, "with no victim left, only a gang may have room kept"
-        for each in view.pods.values():
-            if oracle.is_live(each) and not view.where[name(each)]:
-                assert not view.could_start(each, free), f"{name(each)} waits though there is room"
-                assert self.message(name(each)), f"{name(each)} is not told why it waits"
+        """Nothing has happened for longer than reserveAfterSeconds, and no pod is terminating."""
+        view, holds = self.view(), list(self.scheduler.context.holds)
+        free, reserving = view.free(), set()
+        for placement in (each for hold in holds for each in hold.placements):
+            pod = view.pods[placement.pod.name]
+            free[self.scheduler.cluster.nodes.infos[placement.row].name] -= oracle.gpus(pod)
+            reserving.add(gang_of(pod))
+            assert view.could_start(pod, view.free(view.transient(pod, may_preempt=True))) is not False
+        for key, pod in view.pods.items():
+            if oracle.is_live(pod) and not view.where[key]:
+                assert not view.could_start(pod, free), f"{key} waits though there is room"
+                assert self.message(key), f"{key} is not told why it waits"
+                assert not pod["status"].get("nominatedNodeName")
+                if not holds and view.may_reserve(pod):
+                    assert not view.could_start(pod, view.free(view.transient(pod))), (
+                        f"nothing is kept for {key}"
+                    )
+        for gang in view.groups:
+            if any(map(oracle.is_live, view.members(gang))):
+                assert (self.status(gang)["phase"] == "Running") == view.has_quorum(gang)
+                assert ("reservation" in self.status(gang)) == (gang in reserving)
 
     def judge_devices(self):
         """At rest, devices are held for the pods that are bound, on their nodes, and for no others."""

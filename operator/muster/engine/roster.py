@@ -119,7 +119,7 @@ class Roster:
     def _land(self, flight: Flight) -> None:
         context, unit = self._context, flight.unit
         seconds = context.now() - unit.attempted_at
-        if unit.gang:
+        if unit.gang and (unit.is_quorum or flight.setbacks):
             self.regroup(unit.gang)
             if self._quorums.get(unit.gang) is unit:
                 del self._quorums[unit.gang]
@@ -222,6 +222,8 @@ class Roster:
         if obstacle or spec is None or lacking is None:
             self._retire_all(gang, ours)
             gang.tenure = None
+            for each in ours:
+                each.nominated_node = ""
             self._reporter.block(gang, obstacle)
             return
         try:

@@ -133,11 +133,12 @@ class Pool:
         self._restart()
 
     def _restart(self) -> None:
-        attempt = self._kind.sample.attempt
+        member = self._kind.sample
+        attempt = member.attempt
         rows = (attempt.usable() & self._allowed).nonzero()[0]
         hopeful = np.zeros_like(self._allowed)
         hopeful[rows] = attempt.prospects(rows)[1]
-        order, self._enough = self._clearing.rows(self._kind.sample, hopeful)
+        order, self._enough = self._clearing.rows(member, member.within_reach(hopeful))
         self._unseen: Iterator[int] = iter(order)
         self._heap: list[tuple[Cost, int, Option]] = []
         self._turns = 0

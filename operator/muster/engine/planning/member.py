@@ -31,6 +31,15 @@ class Member:
         """Pods that this one might rely on, which are only held for and may never come."""
         self.advice: Advice | None = None
 
+    def within_reach(self, nodes: Mask) -> Mask:
+        """Those that the filters which look beyond one node do not rule out whatever is evicted."""
+        reach = nodes.copy()
+        for plugin in self.attempt.distant:
+            if len(rows := reach.nonzero()[0]):
+                for rejection in self.attempt.rejections(plugin, rows):
+                    reach[rows] &= ~(rejection.rows & rejection.unresolvable)
+        return reach
+
 
 @dataclass
 class Advice:

@@ -58,7 +58,8 @@ class Planner:
         return Topology(self._nodes, self._unit.spec, self.kinds, self._unit.need.total, anchors)
 
     def on_free_room(self) -> Plan | None:
-        if self._unit.gang is None:
+        spec = self._unit.spec
+        if not (self._unit.is_quorum or spec.required_topology or spec.preferred_topology):
             return self._place_one(self.members[0])
         limit = self.effort.spent + 2 * BUDGET
         for scope in self.topology().scopes():

@@ -1,5 +1,6 @@
 """A second look at a plan whose victims were chosen one member at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from muster.engine.planning.clearing import Clearing
@@ -15,11 +16,13 @@ def reprieve(plan: Plan, search: Search, clearing: Clearing, transaction: Transa
     A gang that is evicted whole frees room on other nodes, so a member may move to spare its own victims.
     """
     seats = list(plan.placements)
+    by_row: defaultdict[int, set[int]] = defaultdict(set)
+    for index, seat in enumerate(seats):
+        by_row[seat.row].add(index)
     spared = set()
     for group in clearing.regroup(plan.victims):
         checkpoint = transaction.checkpoint()
-        rows = {victim.row for victim in group}
-        near = {index: seat for index, seat in enumerate(seats) if seat.row in rows}
+        near = {index: seats[index] for victim in group for index in sorted(by_row[victim.row])}
         for seat in near.values():
             transaction.remove(seat)
         for victim in group:
@@ -29,6 +32,8 @@ def reprieve(plan: Plan, search: Search, clearing: Clearing, transaction: Transa
             continue
         spared.update(group)
         for index, seat in zip(near, moved, strict=True):
+            by_row[seats[index].row].remove(index)
+            by_row[seat.row].add(index)
             seats[index] = seat
     return Plan(plan.members, seats, [victim for victim in plan.victims if victim not in spared])
 

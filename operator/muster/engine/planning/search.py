@@ -198,19 +198,15 @@ class Search:
 
         Going back step by step would try every arrangement within it before it moved the first member.
         """
-        attempt = self.stuck().attempt
-        if self._dead_ends or not (self.steps and attempt.distant):
+        member = self.stuck()
+        if self._dead_ends or not (self.steps and member.attempt.distant):
             return False
-        rows = self.scope.nonzero()[0]
-        tied = self.scope.copy()
-        for plugin in attempt.distant:
-            for rejection in attempt.rejections(plugin, rows):
-                tied[rows] &= ~(rejection.rows & rejection.unresolvable)
+        tied = member.within_reach(self.scope)
         if self._exhausted is not None:
             if not (tied & ~self._exhausted).any():
                 return False
             tied |= self._exhausted
-        if not tied.any() or tied[rows].all():
+        if not tied.any() or tied[self.scope].all():
             return False
         self._exhausted = tied
         while self.steps:
