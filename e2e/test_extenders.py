@@ -77,6 +77,13 @@ def test_a_refused_binding_is_reported_and_tried_again(cluster, muster, serve):
     cluster.wait_bound("web")
 
 
+def test_a_binding_that_was_made_counts_even_if_the_reply_is_bad(cluster, muster, serve):
+    extender = serve(bind=lambda arguments: binding_through(cluster)(arguments) or Reply(status=502))
+    cluster.create(*NODES, profile("extended", extenders=[extender.spec()]), extended("web"))
+    cluster.wait(lambda: cluster.events("web", reason="Scheduled"))
+    assert len(extender.asked("bind", "web")) == 1
+
+
 def test_a_bad_reply_places_nothing_and_names_the_extender(cluster, muster, serve):
     elsewhere = serve(filter=accepting("a"))
     replies = {

@@ -1,5 +1,6 @@
 """How extenders' replies are read. As in Go, keys match in any case and null means empty."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -10,6 +11,8 @@ T = TypeVar("T")
 
 _NULL = Raw(b"null")
 _TEXT_LIMIT = 256
+_REASON_LIMIT = 16
+"""Some extenders give each node a reason of its own, and all the reasons go into one message."""
 
 
 class BadReply(Exception):
@@ -54,7 +57,9 @@ def rejections(body: bytes, offered: list[str], node_cache_capable: bool) -> dic
     reasons = reply.get("FailedNodes", dict[str, str], {})
     reasons |= reply.get("FailedAndUnresolvableNodes", dict[str, str], {})
     passed = set(accepted).difference(reasons)
-    return {name: _one_line(reasons.get(name, "")) for name in offered if name not in passed}
+    rejected = {name: reasons.get(name, "") for name in offered if name not in passed}
+    shown = {text: _one_line(text) for text, _ in Counter(rejected.values()).most_common(_REASON_LIMIT)}
+    return {name: shown.get(text, "") for name, text in rejected.items()}
 
 
 def scores(body: bytes, offered: Collection[str]) -> dict[str, int]:

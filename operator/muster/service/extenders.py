@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self
 
-from msgspec import Raw
+from msgspec import DecodeError, Raw
 
 from muster.api.profile import ExtenderSpec
 from muster.engine.decisions import Answer, Candidate, Question
@@ -19,6 +19,7 @@ from muster.objects.wire import Json
 from muster.service import extender_protocol as protocol
 from muster.service.extender_protocol import BadReply
 from muster.service.extender_transport import Transport
+from muster.service.requests import reread
 from muster.service.whole_objects import WholeObjects
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class Extenders:
             return Answer(rejected=rejected, scores=await self._prioritize(question, pod, names))
         except _Failed as failure:
             return Answer(error=str(failure))
-        except KubeError as error:
+        except (KubeError, DecodeError) as error:
             return Answer(error=f"cannot read what {_name(question.extenders[0])} is to be sent: {error}")
 
     async def bind(self, extender: ExtenderSpec, pod: Pod, node_name: str) -> None:
@@ -70,6 +71,9 @@ class Extenders:
                     raise RequestFailed(0, "this replica does not hold the Lease")
                 protocol.check_error(await self._transport.post(extender, extender.bind_verb, arguments))
         except BadReply as failure:
+            with suppress(KubeError):  # It may have bound the pod, and failed only to say so.
+                if (current := await reread(self._client, pod)) and current.spec.node_name == node_name:
+                    return
             raise RequestFailed(0, f"{_name(extender)} {failure}") from None
 
     async def _filter(self, question: Question, pod: Raw) -> dict[str, str]:

@@ -181,6 +181,14 @@ def test_a_volume_that_never_comes_times_out():
     assert not world.bound()
 
 
+def test_it_may_be_listed_wherever_kube_scheduler_lists_it_and_adds_nothing_to_a_score():
+    listed = {"enabled": [{"name": "VolumeBinding"}]}
+    points = dict.fromkeys(["preFilter", "filter", "preScore", "score", "reserve", "preBind"], listed)
+    world = World(*NODES, *bound("data"), profiles={"muster": {"plugins": points}})
+    attempt = Attempt(world.scheduler.context.frameworks["muster"], Pod.parse(DB))
+    assert "VolumeBinding" not in dict(attempt.scores(attempt.feasible()))
+
+
 def test_a_negative_timeout_is_refused():
     profile = {"pluginConfig": [{"name": "VolumeBinding", "args": {"bindTimeoutSeconds": -1}}]}
     with pytest.raises(InvalidSpec, match="bindTimeoutSeconds"):

@@ -1,5 +1,7 @@
 """Promised volumes take part in gangs, preemption and holds."""
 
+import pytest
+
 from tests.builders import ZONE, node, pod, pod_group
 from tests.plugins.volumes.builders import (
     DRIVER,
@@ -13,7 +15,7 @@ from tests.plugins.volumes.builders import (
     using,
     volume,
 )
-from tests.plugins.volumes.controllers import VOLUME, provision, storage_world, volumes_of
+from tests.plugins.volumes.controllers import CLAIM, VOLUME, provision, storage_world, volumes_of
 from tests.world import members
 
 CLASSES = [storage_class(), storage_class("fast", DRIVER)]
@@ -95,10 +97,13 @@ def test_a_preemptor_evicts_only_where_it_has_a_volume_and_keeps_that_volume_mea
     assert volumes_of(world.let_victims_go()) == {"urgent": "b1"}
 
 
-def test_a_preemptor_that_is_deleted_passes_its_volume_on():
+@pytest.mark.parametrize("with_its_claim", [False, True])
+def test_a_preemptor_that_is_deleted_passes_its_volume_on(with_its_claim):
     world = storage_world(
         *(node("a"), *CLASSES, volume("a1", "a"), claim("urgent"), claim("later"), pod("old", "3", node="a")),
         pod("urgent", "3", priority=10, volumes=using("urgent")),
         pod("later", volumes=using("later")),
     )
+    if with_its_claim:
+        world.delete("urgent", kind=CLAIM, settle=False)
     assert volumes_of(world.delete("urgent")) == {"later": "a1"}

@@ -21,7 +21,7 @@ class VolumePlugin(PreFilterPlugin, FilterPlugin, ABC):
         return pod.uid if any(claims_of(pod).values()) else pod.shape
 
     def events_to_register(self) -> Mapping[str, Hint]:
-        return added_or_updated(CLAIMS.kind, _is_own_claim)
+        return added_or_updated(CLAIMS.kind, is_own_claim)
 
     def existing_claims(self, pod: Pod) -> list[Claim]:
         return [claim for key in claims_of(pod) if (claim := self.storage.claims.get(key))]
@@ -42,5 +42,5 @@ def is_relabelled(pod: Pod, event: ClusterEvent) -> bool:
     return bool(event.old.labels != event.new.labels)
 
 
-def _is_own_claim(pod: Pod, event: ClusterEvent) -> bool:
+def is_own_claim(pod: Pod, event: ClusterEvent) -> bool:
     return claim_key(event.new) in claims_of(pod)

@@ -182,7 +182,9 @@ class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, Pr
         return event.new.get("storageClassName") in self._unbound_classes(pod)
 
     def _may_free_a_promise(self, pod: Pod, event: ClusterEvent) -> bool:
-        return not self._unbound_classes(event.old).isdisjoint(self._unbound_classes(pod))
+        wanted = self._unbound_classes(pod)
+        theirs = map(self.storage.claims.get, claims_of(event.old)) if wanted else ()
+        return any(claim is None or (not claim.is_bound and claim.class_name in wanted) for claim in theirs)
 
 
 def _migration_changed(pod: Pod, event: ClusterEvent) -> bool:

@@ -21,7 +21,7 @@ from muster.framework import (
 )
 from muster.objects.wire import Json
 from muster.plugins.volumes import objects
-from muster.plugins.volumes.base import VolumePlugin, added_or_updated
+from muster.plugins.volumes.base import VolumePlugin, added_or_updated, is_own_claim
 from muster.plugins.volumes.in_tree import Disk, driver_of, in_tree_disk
 from muster.plugins.volumes.objects import ClaimKey, claim_key, claims_of, not_found
 from muster.plugins.volumes.storage import Storage, tally
@@ -200,8 +200,7 @@ class NodeVolumeLimits(VolumePlugin):
         return {
             **super().events_to_register(),
             **added_or_updated(objects.VOLUMES.kind, self.is_own_volume),
-            # Once bound, the claim of a pod that is placed may turn out to be of another driver.
-            "PersistentVolumeClaimUpdate": _was_bound,
+            "PersistentVolumeClaimUpdate": _may_change_a_disk,
             "PersistentVolumeClaimDelete": always,
             "PersistentVolumeDelete": always,
             "StorageClassDelete": always,
@@ -212,8 +211,10 @@ class NodeVolumeLimits(VolumePlugin):
         }
 
 
-def _was_bound(pod: Pod, event: ClusterEvent) -> bool:
-    return bool(event.old["spec"].get("volumeName") != event.new["spec"].get("volumeName"))
+def _may_change_a_disk(pod: Pod, event: ClusterEvent) -> bool:
+    """Once bound, the claim of a pod that is placed may turn out to be of another driver."""
+    before, after = (each["spec"].get("volumeName") for each in (event.old, event.new))
+    return before != after or is_own_claim(pod, event)
 
 
 def _limits_changed(pod: Pod, event: ClusterEvent) -> bool:
