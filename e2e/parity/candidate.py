@@ -3,8 +3,6 @@
 import random
 import time
 
-import numpy as np
-
 from e2e.parity.outcome import Prediction
 from muster.api.faults import parse
 from muster.api.profile import ProfileSpec
@@ -48,8 +46,7 @@ class Candidate:
         names = [self._nodes.infos[row].name for row in rows]
         prediction = Prediction(set(names), rejectors=cycle.diagnosis.plugins)
         for plugin, scores in attempt.scores(rows) if len(rows) > 1 else ():
-            by_node = zip(names, np.broadcast_to(scores, len(rows)).tolist(), strict=True)
-            prediction.scores[plugin] = dict(sorted(by_node))
+            prediction.scores[plugin] = dict(sorted(zip(names, scores.tolist(), strict=True)))
         decision = cycle.decide()
         if isinstance(decision, Plan):
             prediction.node = self._node_of(decision)

@@ -105,14 +105,17 @@ class Pods:
         )
 
     def _resize(self, spec):
-        def status(container):
-            actuated = self._dice.maybe(0.9, lambda: {"requests": self._requests(SMALL | AMOUNTS)})
-            basics = {"name": container["name"], "image": "", "imageID": "", "ready": True, "restartCount": 0}
-            return basics | given({"resources": actuated, "allocatedResources": self._requests(SMALL)})
+        dice = self._dice
 
-        reason = self._dice.one("Infeasible", "Deferred")
+        def status(container):
+            amounts = dice.one(AMOUNTS, SMALL, {})
+            actuated = dice.maybe(0.9, lambda: {"requests": self._requests(amounts)})
+            basics = {"name": container["name"], "image": "", "imageID": "", "ready": True, "restartCount": 0}
+            return basics | given({"resources": actuated, "allocatedResources": self._requests(amounts)})
+
+        reason = dice.one("Infeasible", "Deferred")
         return {
-            "containerStatuses": [status(each) for each in spec["containers"]],
+            "containerStatuses": [status(each) for each in spec["containers"] if dice.chance(0.7)],
             "initContainerStatuses": [status(each) for each in spec.get("initContainers", ())],
             "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
         }

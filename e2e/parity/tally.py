@@ -5,7 +5,11 @@ from collections import Counter
 from e2e.parity.outcome import compares_victims
 from muster.framework import FilterPlugin, ScorePlugin
 
-NEVER_REJECTS = {"NodeName": "a pod that names its node is not pending, so no scheduler is asked about it"}
+# These two counts are 0 in kube-scheduler too, whatever the cluster.
+NEVER = {
+    ("NodeName", "rejected"): "a pod that names its node is not pending, so no scheduler is asked about it",
+    ("VolumeBinding", "scored"): "it scores only behind an alpha feature gate",
+}
 
 
 class Tally:
@@ -40,10 +44,12 @@ class Tally:
 
     def gaps(self):
         """What was never put to the test."""
-        gaps = [f"{name} rejected no node" for name, count in self.rejected.items() if not count]
-        gaps += [f"{name} told no nodes apart" for name, count in self.scored.items() if not count]
-        excused = [f"{name} rejected no node" for name in NEVER_REJECTS]
-        return [gap for gap in gaps if gap not in excused]
+        return [
+            f"{name} never {verb} a node"
+            for verb, counts in (("rejected", self.rejected), ("scored", self.scored))
+            for name, count in counts.items()
+            if not count and (name, verb) not in NEVER
+        ]
 
     def __str__(self):
         lines = [f"{self.decisions} decisions on {self.clusters} clusters"]
@@ -53,5 +59,6 @@ class Tally:
         lines += ["", f"{'Decisions in which':32}{'rejected':>10}{'scored':>10}"]
         for name in dict.fromkeys([*self.rejected, *self.scored]):
             rejected, scored = (dict(counts).get(name, "-") for counts in (self.rejected, self.scored))
-            lines.append(f"{name:32}{rejected:>10}{scored:>10}  {NEVER_REJECTS.get(name, '')}".rstrip())
+            lines.append(f"{name:32}{rejected:>10}{scored:>10}")
+        lines += ["", *(f"{name} cannot have {verb} a node: {why}." for (name, verb), why in NEVER.items())]
         return "\n".join(lines)

@@ -81,7 +81,8 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
     def of(cls, pod: wire.Pod) -> "Pod":
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         shape = shape_of(metadata.namespace, spec)
-        resized = resized_containers(pod) if status.container_statuses else None
+        has_run = status.container_statuses or status.init_container_statuses
+        resized = resized_containers(pod) if has_run else None
         annotations = metadata.annotations or {}
         annotations.pop(_LAST_APPLIED, None)
         unscheduled = bound_at = preempted_by = None

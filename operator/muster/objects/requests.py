@@ -80,7 +80,8 @@ def is_sidecar(init_container: wire.Container) -> bool:
 
 def _containers(spec: wire.PodSpec, resized: Mapping[str, _Millis], assumed: _Millis) -> _Millis:
     def own(container: wire.Container) -> _Millis:
-        return assumed | (resized.get(container.name) or _parse(container.resources.requests))
+        name = container.name
+        return assumed | (resized[name] if name in resized else _parse(container.resources.requests))
 
     running: _Millis = {}
     starting: _Millis = {}

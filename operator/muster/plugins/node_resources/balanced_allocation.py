@@ -53,13 +53,15 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
         return pod.requests
 
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+        return None if self._requests_any(pod) else SKIP
+
+    def _requests_any(self, pod: Pod) -> bool:
         """Pods that request nothing would all go to whichever node is best balanced already."""
-        for resource in self.args.resources:
-            if resource.name != PODS and pod.requests.get(resource.name):
-                return None
-        return SKIP
+        return any(each.name != PODS and pod.requests.get(each.name) for each in self.args.resources)
 
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
+        if not self._requests_any(pod):
+            return self.nodes.full(rows, 0, np.int64)
         fractions, offered = [], []
         for resource in self.args.resources:
             amount = pod.requests.get(resource.name)
