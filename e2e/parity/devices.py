@@ -229,9 +229,11 @@ def _refusal(cluster, claim, allocation):
 
 
 def _comparable(allocation):
-    """muster writes a class's configuration once, and names the requests that it is for."""
+    """kube-scheduler repeats a configuration for each request that it applies to, and muster does not."""
     devices = allocation["devices"]
-    results = [given(each | {"adminAccess": each.get("adminAccess") or None}) for each in devices["results"]]
-    from_class = {str(each["opaque"]) for each in devices.get("config", ()) if each["source"] == "FromClass"}
-    from_claim = [each for each in devices.get("config", ()) if each["source"] == "FromClaim"]
-    return results, from_class, from_claim, allocation.get("nodeSelector")
+    config = {
+        (each["source"], str(each["opaque"]), request)
+        for each in devices.get("config", ())
+        for request in each.get("requests") or [None]
+    }
+    return devices["results"], config, allocation.get("nodeSelector")
