@@ -2,7 +2,7 @@
 
 import signal
 
-from e2e.drill import BINDING, ELECTED, QUICKLY_ELECTED, gang, members, slots
+from e2e.drill import BINDING, ELECTED, HIGH, QUICKLY_ELECTED, gang, members, slots
 from e2e.proxy import WRITES
 from tests.builders import pod, profile
 
@@ -74,4 +74,21 @@ def test_a_leader_that_cannot_renew_leaves_the_work_to_its_successor(cluster, dr
     assert leader.process.wait() == 1
     assert leader.proxy.writes() == []
     assert len(standby.proxy.writes("/binding")) == 2
+    drill.check()
+
+
+def test_a_standby_whose_watch_is_behind_catches_up_before_it_schedules(cluster, drill):
+    cluster.create(HIGH, pod("waiting", cpu="1"))
+    leader, standby = drill.start_pair(*ELECTED)
+    cluster.wait(lambda: standby.proxy.watching("/pods$"))
+    standby.proxy.silence_watches("/pods$")
+    cluster.create(pod("unseen", cpu="1", priority_class="high"))
+    cluster.wait_unschedulable("unseen")
+    cluster.create(*slots(1))
+    cluster.wait_bound("unseen")
+    cluster.wait(lambda: standby.endpoint.metric("scheduler_cache_size", type="nodes") == 1)
+
+    assert leader.process.terminate() == 0
+    cluster.wait(lambda: standby.endpoint.metric("scheduler_schedule_attempts_total"), timeout=60)
+    assert standby.proxy.writes("/binding") == []
     drill.check()
