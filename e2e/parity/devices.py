@@ -95,7 +95,7 @@ class Devices(Generator):
                 pod["spec"].pop(field, None)
             pod["spec"]["tolerations"] = [{"operator": "Exists"}]
         if dice.chance(0.6):
-            requests, fields = self._spec(namespace)
+            requests, fields = self._spec(namespace, comes_first=True)
             needed.append(build.with_own_claim(pod, *requests, uid=uid_of(pod), **fields)[0])
         shared = [each for space, each in self._shared_claims if space == namespace]
         if shared and dice.chance(0.2):
@@ -172,15 +172,19 @@ class Devices(Generator):
             self._shared_claims.append((namespace, name))
             yield build.claim(name, build.request(of="any"), namespace=namespace) | {"status": status}
 
-    def _spec(self, namespace):
+    def _spec(self, namespace, comes_first=False):
         dice, requests = self.rng, []
         for name in ("first", "second", "third")[: dice.one(1, 1, 1, 1, 2, 2, 3)]:
+            # When kube-scheduler backtracks over a request for all devices, it keeps some of them and may
+            # then grant the request with only those. So such a request comes where there is no way back.
+            wants_all = comes_first and not (requests or self._has_incomplete_pools) and dice.chance(0.25)
             if dice.chance(0.25):
-                options = [self._request(option) for option in ("best", "good", "fair")[: dice.one(2, 3)]]
+                options = [self._request(option) for option in ("best", "good")[: dice.one(1, 2)]]
+                options.append(self._request("fair", wants_all))
                 requests.append(build.first_available(*options, name=name))
             else:
                 is_admin = namespace == ADMIN_NAMESPACE and dice.chance(0.3)
-                requests.append(self._request(name, adminAccess=is_admin or None))
+                requests.append(self._request(name, wants_all, adminAccess=is_admin or None))
         modes = {each["name"]: each.get("exactly") for each in requests if "exactly" in each}
         modes |= {
             f"{each['name']}/{sub['name']}": sub
@@ -201,9 +205,9 @@ class Devices(Generator):
         ]
         return requests, {"constraints": constraints, "config": config}
 
-    def _request(self, name, **fields):
+    def _request(self, name, wants_all=False, **fields):
         dice = self.rng
-        count = "All" if dice.chance(0.12) and not self._has_incomplete_pools else dice.one(1, 1, 1, 2, 2, 3)
+        count = "All" if wants_all else dice.one(1, 1, 1, 2, 2, 3)
         selectors = dice.some(SELECTORS, 2) if dice.chance(0.45) else ()
         class_name = dice.one("gpu", "gpu", "gpu", "any", "any", "nic") if dice.chance(0.99) else "absent"
         return build.request(count, *selectors, name=name, of=class_name, **fields)
