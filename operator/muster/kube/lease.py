@@ -22,7 +22,7 @@ from muster.kube.timestamps import micro_time
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 1.0
+_POLL_SECONDS = 0.5
 """The longest that a standby leaves between looks, and so about the time of a planned failover."""
 
 

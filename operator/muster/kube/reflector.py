@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -96,6 +96,18 @@ class Reflector(Generic[T]):
         self._version = ""  # Where the next watch starts; empty when a list must come first.
         self._slice_ends = 0.0
         self._complaint = ""
+        self._open_watch: asyncio.Timeout | None = None
+        self._caught_up: asyncio.Event | None = None
+
+    async def catch_up(self) -> None:
+        """Returns when the sink has the changes made before this call.
+
+        An open watch may be behind or dead with no sign of it, so a brief one is read to its end instead.
+        """
+        self._caught_up = caught_up = asyncio.Event()
+        if self._open_watch:
+            self._open_watch.reschedule(0)
+        await caught_up.wait()
 
     async def run(self) -> None:
         """Runs until cancelled. Raises UserError if the first list can never succeed."""
@@ -129,6 +141,8 @@ class Reflector(Generic[T]):
             if self.served or not self.synced.is_set():
                 log.info("Taking %s as empty: %s", self.resource, explain(error, self.resource))
                 self._finish_list(set(), version="")
+            if self._caught_up:
+                self._caught_up.set()
             return _POLL_SECONDS
         if error.status in (410, 504):  # The version or the continue token is too old, or from the future.
             self._version = ""
@@ -175,7 +189,19 @@ class Reflector(Generic[T]):
         self.synced.set()
 
     async def _watch(self) -> None:
-        seconds = round(self._watch_seconds * random.uniform(1, 1.25))
+        caught_up = self._caught_up
+        seconds = 1 if caught_up else round(self._watch_seconds * random.uniform(1, 1.25))
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._open_watch:
+                    await self._follow(seconds)
+                if caught_up and self._version:
+                    self._caught_up = None
+                    caught_up.set()
+        finally:
+            self._open_watch = None
+
+    async def _follow(self, seconds: int) -> None:
         params: Params = {
             "fieldSelector": self._selector,
             "watch": "true",

@@ -100,7 +100,9 @@ class Operator:
                 lambda group: core.tell(lambda: scheduler.delete_group(PodGroup.parse(group))),
             ),
         ]
-        self._sources: list[Mirror | Reflector[Any]] = [*self._mirrors, *sources.reflectors(core, client)]
+        self._reflectors = sources.reflectors(core, client)
+        self._sources: list[Mirror | Reflector[Any]] = [*self._mirrors, *self._reflectors]
+        self._is_elected = options.election.leader_elect
         self._stop = asyncio.Event()
         self._tasks: list[asyncio.Future[Any]] = []
 
@@ -151,6 +153,9 @@ class Operator:
         )
         self._vitals.synced.set_result(None)
         await asyncio.wrap_future(self._vitals.leading)
+        if self._is_elected:
+            # What the last leader gave away is taken, whether or not the watches have shown it yet.
+            await asyncio.gather(*(each.catch_up() for each in self._reflectors if each.served))
         self._loop.is_leading = True
         self._core.tell(scheduler.take_over)
         self._core.tell(self._profiles.lead)
