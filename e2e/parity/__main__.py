@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 
 from e2e.parity.campaign import Disagreement, compare
 from e2e.parity.cases import FEATURES
@@ -19,19 +20,20 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first cluster; each next one adds 1")
     parser.add_argument("--only", choices=["core", *FEATURES], help="give every cluster just this feature")
     parser.add_argument("--replays", type=int, default=80, help="to spend on shrinking (%(default)s)")
+    parser.add_argument(
+        "--keep-going", action="store_true", help="after a disagreement, with the next cluster"
+    )
     options = parser.parse_args()
-
-    def progress(tally):
-        print(
-            f"{tally.decisions} decisions agree", end="\r" if sys.stderr.isatty() else "\n", file=sys.stderr
-        )
-
     with Stage() as stage:
         try:
-            tally = compare(stage.cluster, built_in(), **vars(options), progress=progress)
+            tally = compare(
+                stage.cluster, built_in(), **vars(options), report=partial(print, file=sys.stderr)
+            )
         except Disagreement as disagreement:
             return str(disagreement)
     print(tally)
+    if tally.disagreements:
+        return 1
     if options.decisions < FULL_RUN or options.only:
         return None
     rare = [f"too few pods had {name}" for name in FEATURES if tally.features[name] < DECISIONS_A_FEATURE]

@@ -25,25 +25,39 @@ class Disagreement(AssertionError):
         )
 
 
-def compare(cluster, registry, decisions, seed=0, *, only=None, replays=80, progress=lambda tally: None):
-    """Plays whole cases, from `seed` upwards. Returns the Tally, or raises Disagreement."""
+def compare(cluster, registry, decisions, seed=0, *, only=None, replays=80, keep_going=False, report=print):
+    """Plays whole cases, from `seed` upwards. Returns the Tally, or raises Disagreement.
+
+    With `keep_going`, disagreements are reported and counted instead.
+    """
     arena, tally = Arena(cluster, registry), Tally(registry)
     seeds = itertools.count(seed)
     while tally.decisions < decisions:
-        tally.clusters += 1
-        with arena.play(random_case(next(seeds), only)) as played:
-            disputed = _first_disputed(played, tally)
-        if disputed:
-            # kube-scheduler has a watch for each kind, so it may have decided on stale objects.
-            again = replay(arena, disputed.case)
-            if again.faults:
-                raise Disagreement(shrink(arena, again, replays), only)
-            if any(differences(again.theirs, disputed.ours)):
-                raise Disagreement(disputed, only)
-            tally.add(again)
-            tally.second_opinions += 1
-        progress(tally)
+        try:
+            _play(arena, random_case(next(seeds), only), tally, only, replays)
+        except Disagreement as disagreement:
+            if not keep_going:
+                raise
+            tally.add(disagreement.decision)
+            report(disagreement)
+        report(f"{tally.decisions} decisions, {tally.disagreements} disagreements")
     return tally
+
+
+def _play(arena, case, tally, only, replays):
+    tally.clusters += 1
+    with arena.play(case) as decisions:
+        disputed = _first_disputed(decisions, tally)
+    if disputed is None:
+        return
+    # kube-scheduler has a watch for each kind, so it may have decided on stale objects.
+    again = replay(arena, disputed.case)
+    if again.faults:
+        raise Disagreement(shrink(arena, again, replays), only)
+    if any(differences(again.theirs, disputed.ours)):
+        raise Disagreement(disputed, only)
+    tally.add(again)
+    tally.second_opinions += 1
 
 
 def _first_disputed(decisions, tally):

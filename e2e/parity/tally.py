@@ -25,11 +25,15 @@ class Tally:
         self.outcomes = Counter()
         self.decisions = 0
         self.clusters = 0
+        self.disagreements = 0
         self.second_opinions = 0
 
     def add(self, decision):
         theirs, ours = decision.theirs, decision.ours
         self.decisions += 1
+        if decision.faults:
+            self.disagreements += 1
+            return
         self.rejected.update(ours.rejectors)
         self.scored.update(name for name, scores in theirs.scores.items() if len(set(scores.values())) > 1)
         self.features.update(type(each).__name__.lower() for each in decision.generators)
@@ -52,7 +56,9 @@ class Tally:
         ]
 
     def __str__(self):
-        lines = [f"{self.decisions} decisions on {self.clusters} clusters"]
+        lines = [
+            f"{self.decisions} decisions on {self.clusters} clusters, {self.disagreements} disagreements"
+        ]
         lines += [f"{count:7}  {outcome}" for outcome, count in self.outcomes.most_common()]
         lines += [f"{count:7}  with {feature}" for feature, count in sorted(self.features.items())]
         lines.append(f"{self.second_opinions:7}  agreed only with a freshly started kube-scheduler")
