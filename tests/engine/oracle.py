@@ -100,6 +100,21 @@ class Snapshot:
             bool(gang and self.spec(gang)) and self.spec(gang)["minMember"] > 1 and not self.has_quorum(gang)
         )
 
+    def evictable(self, preemptor):
+        """The pods that it may surely evict: no member of either gang stands in the way."""
+
+        def fellows(pod):
+            return list(filter(is_live, self.members(gang_of(pod)))) if gang_of(pod) else [pod]
+
+        if any(each["spec"]["preemptionPolicy"] == "Never" for each in fellows(preemptor)):
+            return set()
+        rank = min(map(priority, fellows(preemptor)))
+        return {
+            key
+            for key, pod in self.pods.items()
+            if all(priority(each) < rank for each in (pod, *fellows(pod)))
+        }
+
     def transient(self, member, may_preempt=False):
         """The pods that a gang might outlast: batch pods, and perhaps those that it may evict."""
         return {

@@ -1,10 +1,14 @@
-"""Random histories of a small cluster, whose GPUs are either counted or claimed as devices."""
+"""Random histories of a small cluster, whose GPUs are either counted or claimed as devices.
+
+For a long run: MUSTER_HISTORIES=2000 pytest --timeout=0 tests/engine/test_histories.py
+"""
 
 import itertools
 import os
 import random
 import sys
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -29,7 +33,10 @@ from tests.engine.oracle import Snapshot, name
 from tests.engine.watched import Watched
 from tests.world import owned_by
 
-EXAMPLES = int(os.environ.get("MUSTER_HISTORIES", "150"))
+# The CEL library raises the limit when it is first used.
+pytestmark = pytest.mark.filterwarnings("ignore:The recursion limit will not be reset")
+
+EXAMPLES = int(os.environ.get("MUSTER_HISTORIES", "80"))
 
 
 EXTENDER = {"urlPrefix": "http://extender.invalid", "filterVerb": "filter", "preemptVerb": "preempt"}

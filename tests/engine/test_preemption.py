@@ -215,3 +215,10 @@ def test_a_gang_that_is_preempted_has_not_ended_and_starts_again_whole(phase):
     assert (world.status("low")["phase"], world.status("low")["reason"]) == ("Pending", "WaitingForMembers")
     assert not world.add(third, fourth).bound("low")
     assert len(world.end("high").bound("low")) == 2
+
+
+def test_a_preemptor_is_woken_when_the_member_that_shielded_a_gang_has_gone():
+    mixed = [*placed_gang("low", ["n0"], minimum=2), pod("peer", node="cpu", group="low", priority=HIGH)]
+    world = World(*slots(1), node("cpu"), *mixed).add(URGENT)
+    assert not world.evicted
+    assert world.delete("peer").evicted == ["low-0"]

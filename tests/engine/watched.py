@@ -124,6 +124,8 @@ class Watched(World):
                 assert not view.could_start(pod, free), f"{key} waits though there is room"
                 assert self.message(key), f"{key} is not told why it waits"
                 assert not pod["status"].get("nominatedNodeName")
+                if not (holds or self.profiles["muster"]["extenders"]):
+                    assert not view.could_start(pod, view.free(view.evictable(pod))), f"{key} could preempt"
                 if not holds and view.may_reserve(pod):
                     assert not view.could_start(pod, view.free(view.transient(pod))), (
                         f"nothing is kept for {key}"

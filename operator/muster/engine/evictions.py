@@ -78,10 +78,10 @@ class Evictions:
             for each in marked
             if each.row in preemptors and each.pod.priority <= preemptors[each.row].priority
         ]
-        for standing in standings.broken_by(victims):
+        for broken in standings.broken_by(victims):
             highest = max(map(_priority, preemptors.values()))
-            if standing.goes_whole and all(each.pod.priority <= highest for each in standing.members):
-                victims += standing.members
+            if broken.goes_whole and all(each.pod.priority <= highest for each in broken.members):
+                victims += broken.members
         # The preemptor may be bound, or gone, before the rest of a gang that it broke has been deleted.
         victims += (
             each for each in marked if (standing := standings.of(each)) and standing.is_broken_without(())

@@ -1,5 +1,6 @@
 """A gang's members, and which of them count toward its quorum."""
 
+import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -52,6 +53,8 @@ class Gang:
         """Whether the current run is known to have had its quorum bound."""
         self.evicted: set[str] = set()
         """The UIDs of members that are being evicted, though the watch may not show it yet."""
+        self.highest_priority = -math.inf
+        """Among the placed members, when they were last counted."""
         self.tenure: Tenure | None = None
         self.has_reserved = False
         self.reserves_from = 0.0

@@ -1,6 +1,7 @@
 """Which pending pods form which units, kept true as pods, groups and profiles change."""
 
 import itertools
+import math
 from functools import partial
 
 from muster.engine.barrier import Barrier, Flight
@@ -212,6 +213,7 @@ class Roster:
         census = gang.census(self._barrier.assumed)
         lacking = need(spec, census.counted) if spec else None
         self._track_start(gang, spec, census)
+        self._track_priority(gang, census)
         self._reporter.gang_changed(gang)
         if self._recall_flights(gang, spec, census):
             return
@@ -270,10 +272,19 @@ class Roster:
             context.gangs.half_started.pop(gang, None)
         elif gang not in context.gangs.half_started:
             context.gangs.half_started[gang] = None
-            placements = (context.cluster.placements.get(pod.uid) for pod in bound)
-            context.queue.changes.opened(
-                [each.row for each in placements if each], events.ASSIGNED_POD_UPDATE
-            )
+            self._expose(bound)
+
+    def _track_priority(self, gang: Gang, census: Census) -> None:
+        """A member of high priority shields those that it would have to go with, until the gang changes."""
+        before = gang.highest_priority
+        gang.highest_priority = max((pod.priority for pod in census.placed), default=-math.inf)
+        self._expose([pod for pod in census.placed if pod.priority < max(before, gang.highest_priority)])
+
+    def _expose(self, pods: list[Pod]) -> None:
+        """Wake those that may now be able to evict these pods."""
+        placements = (self._context.cluster.placements.get(pod.uid) for pod in pods)
+        if rows := [each.row for each in placements if each]:
+            self._context.queue.changes.opened(rows, events.ASSIGNED_POD_UPDATE)
 
     def _form_quorum(
         self, gang: Gang, spec: GangSpec, census: Census, lacking: Need, ready: list[PendingPod]
