@@ -3,7 +3,7 @@ import pytest
 from muster.errors import UserError
 from muster.offline.explain import brought_by, explain, gang_named, pod_named
 from muster.offline.scenario import compose
-from tests.builders import deployment, job, node, pod, pod_group, profile
+from tests.builders import ZONE, deployment, job, node, pod, pod_group, profile
 from tests.offline.scenes import PACK, documents, dumped, scenario, task
 
 TAINT = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}
@@ -65,6 +65,17 @@ def test_it_names_the_victims():
     assert [(each.pod, each.already_leaving) for each in finding.victims] == [("default/low", False)]
 
 
+def test_victims_are_named_even_if_the_pod_need_not_wait_for_them():
+    """Spreading does not count terminating pods."""
+    even = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": ZONE, "maxSkew": 1}
+    constraints = [even | {"whenUnsatisfiable": "DoNotSchedule"}]
+    cluster = [node("a", zone="x"), node("b", "1", zone="y"), pod("old", node="a", labels={"app": "web"})]
+    subject = pod("p", "2", labels={"app": "web"}, priority=9, topologySpreadConstraints=constraints)
+    finding = about("pod/p", *cluster, subject)
+    assert (outcomes(finding), finding.surveys[0].feasible) == ([("Preempts", "a")], 0)
+    assert [each.pod for each in finding.victims] == ["default/old"]
+
+
 def test_a_nomination_keeps_its_room():
     leaving = dumped(pod("leaving", "2", node="a"))
     leaving["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:30Z"
@@ -117,6 +128,13 @@ def test_a_workload_shows_its_first_pod_that_fits_and_its_first_that_does_not():
     assert outcomes(finding) == [("Fits", "a")] * 2 + [("Pending", None)] * 2
     assert [(each.pod[-1], each.feasible) for each in finding.surveys] == [("0", 1), ("2", 0)]
     assert explanation.notes == ["1 pending pod(s) of other schedulers may take room first."]
+
+
+def test_another_profile_applies_to_the_pods_whole_gang():
+    members = [pod(name, group="g", scheduler=None) for name in ("p", "q")]
+    assert outcomes(about("pod/p", node("a"), pod_group("g", 2), *members, profile="muster")) == [
+        ("Fits", "a")
+    ]
 
 
 def test_a_wrong_name_gets_a_suggestion():

@@ -222,6 +222,22 @@ def test_bad_input_is_refused_with_its_line(bad, message):
     assert str(raised.value).startswith(message)
 
 
+def test_kinds_that_are_not_read_are_named():
+    agents = deployment("agent", 1) | {"kind": "DaemonSet"}
+    knative = manifest("serving.knative.dev/v1", "Service", "web", spec={"selector": 1})
+    assert simulate(scenario(node("a"), agents, knative)).notes == [
+        "These kinds are passed over, with any pods that they would make: "
+        "DaemonSet (apps/v1), Service (serving.knative.dev/v1)."
+    ]
+
+
+def test_a_pod_that_was_copied_with_its_uid_is_refused():
+    copy = dumped(pod("p"))
+    copy["metadata"]["name"] = "copy"
+    with pytest.raises(UserError, match=r"f\.json:3: metadata\.uid: is that of the pod default/p"):
+        run(node("a"), dumped(pod("p")), copy)
+
+
 def test_what_is_missing_is_named():
     with pytest.raises(UserError, match="the input has no nodes"):
         run(pod("p"))

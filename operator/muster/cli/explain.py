@@ -8,10 +8,9 @@ import typer
 
 from muster.api.faults import quoted
 from muster.cli import options
-from muster.cli.source import gather
+from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
-from muster.offline.documents import read_documents
 from muster.offline.explain import Finding, Verdict, brought_by, explain, gang_named, pod_named
 from muster.offline.survey import Survey
 
@@ -54,8 +53,8 @@ def command(
         raise UserError(f"expected pod/NAME or gang/NAME, not {quoted(' '.join(words))}; a file needs -f")
     if not (words or files):
         raise UserError("say what to explain: pod/NAME, gang/NAME or -f FILE")
-    documents = read_documents(files or ())
-    everything = [*read_documents(dump or ()), *documents]
+    documents = read(files)
+    everything = [*read(dump), *documents]
     scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace)
     subjects = _KINDS[kind.lower()](scenario, namespace, name) if words else brought_by(scenario, documents)
     explanation = explain(scenario, subjects, profile)

@@ -35,6 +35,8 @@ class LazyGroup(TyperGroup):
         return TyperCommand(cmd_name, short_help=f"{summary.rstrip('.')}.")
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in COMMANDS:  # Typer looks here for what may have been meant.
+            self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}
         name, listed, rest = super().resolve_command(ctx, args)
         if listed is None:
             return name, None, rest

@@ -1,6 +1,6 @@
 """The options that commands share with kubectl."""
 
-import sys
+import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -31,5 +31,5 @@ Files = Annotated[
 
 
 def print_json(result: object) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+    """As ASCII, which any locale can spell and no terminal obeys."""
+    print(json.dumps(msgspec.to_builtins(result), indent=2))

@@ -13,10 +13,9 @@ from rich import progress
 from muster.api.faults import quoted
 from muster.api.model import Duration
 from muster.cli import options, terminal
-from muster.cli.source import gather
+from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
-from muster.offline.documents import read_documents
 from muster.offline.figures import duration, figures, pending_by_cause
 from muster.offline.report import render
 from muster.offline.results import Comparison, Run
@@ -56,8 +55,7 @@ def command(
     if report and not report.parent.is_dir():
         raise UserError(f"{report}: there is no folder {report.parent}")
     limit = None if until is None else _seconds(until)
-    with terminal.stderr.status("Reading"):
-        scenario, _ = gather(read_documents(paths), live, kubeconfig, context, namespace)
+    scenario, _ = gather(read(paths), live, kubeconfig, context, namespace)
     began = time.process_time()
     with _progress() as advance:
         comparison = simulate(scenario, profiles or (), seed, limit, advance)

@@ -1,14 +1,33 @@
-"""Gathers the input of `explain` and `simulate` from files and from the cluster."""
+"""Gathers the input of `explain` and `simulate` from files and from the cluster.
+
+It lives as long as the process, so it is frozen out of the garbage collector's walks.
+"""
 
 import gc
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from muster.offline.documents import Document
+from muster.cli import terminal
+from muster.offline.documents import Document, collector_paused, files_in, read_file
 from muster.offline.scenario import Scenario, compose
 
 
+@collector_paused()
+def read(paths: Sequence[Path] | None) -> list[Document]:
+    """A file with nothing in it, as a failed export leaves, gets a notice."""
+    documents = []
+    for name in files_in(paths or ()):
+        with terminal.stderr.status(terminal.text(f"Reading {name}")):
+            found = read_file(name)
+        if not found:
+            terminal.notice(f"{name} holds no objects")
+        documents += found
+    gc.freeze()
+    return documents
+
+
+@collector_paused()
 def gather(
     documents: Sequence[Document],
     live: bool,
@@ -29,6 +48,5 @@ def gather(
     else:
         namespace = namespace or "default"
         scenario = compose(documents, None, namespace)
-    # The input lives as long as the process, so the collector need not keep walking it.
     gc.freeze()
     return scenario, namespace

@@ -267,7 +267,11 @@ def _limit_range(limit_range: Fields) -> None:
 
 def _resource_claim(claim: Fields) -> None:
     for request in claim.child("spec", "devices").children("requests"):
-        for choice in (request.child("exactly"), *request.children("firstAvailable")):
+        alternatives = list(request.children("firstAvailable"))
+        for named in (request, *alternatives):
+            if not named.get("name", ""):
+                raise named.fault("name", "is required")
+        for choice in (request.child("exactly"), *alternatives):
             if choice.setdefault("allocationMode", "ExactCount") == "ExactCount":
                 choice.setdefault("count", 1)
 

@@ -116,7 +116,7 @@ def _text(stream: BinaryIO, source: str) -> str:
 def parse_documents(text: str, source: str) -> list[Document]:
     """The objects of YAML or JSON `text`. `source` names it in messages. Raises UserError."""
     try:
-        with _collector_paused():
+        with collector_paused():
             found = values(text)
             return [document for value, span in found for document in _objects(value, source, span, ())]
     except Malformed as error:
@@ -124,7 +124,7 @@ def parse_documents(text: str, source: str) -> list[Document]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Loading makes millions of containers and no cycles, so looking for cycles only takes time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -101,13 +101,14 @@ def brought_by(scenario: Scenario, documents: Sequence[Document]) -> Subjects:
             subjects.setdefault(subject, []).append(pod)
     if not subjects:
         raise UserError(
-            "the files make no pods; give a Pod, or a Deployment, StatefulSet or Job that has replicas"
+            "the files make no pods; give a Pod, Deployment, StatefulSet or Job, and if it came from a "
+            "cluster, remove its metadata.uid"
         )
     return subjects
 
 
 def explain(scenario: Scenario, subjects: Subjects, profile: str | None = None, seed: int = 0) -> Explanation:
-    """With a `profile`, the subjects are taken to name it. Raises UserError."""
+    """With a `profile`, the subjects and their gangs are taken to name it. Raises UserError."""
     return _Inquiry(scenario, subjects, profile, seed).conclude()
 
 
@@ -119,6 +120,7 @@ class _Case:
     ahead: int | None = None
     shortfall: str | None = None
     surveys: dict[object, Survey] = field(default_factory=dict)
+    victims: dict[str, Pod] = field(default_factory=dict)
 
 
 class _Inquiry(VirtualCluster):
@@ -127,8 +129,10 @@ class _Inquiry(VirtualCluster):
     def __init__(self, scenario: Scenario, subjects: Subjects, profile: str | None, seed: int) -> None:
         self._cases = {subject: _Case(pods) for subject, pods in subjects.items()}
         self._case_of = {pod.uid: case for case in self._cases.values() for pod in case.pods}
+        self._gangs = {key for pods in subjects.values() for pod in pods if (key := gang_key(pod))}
         self._bound = 0
         self._evicted: set[str] = set()
+        self._preemptors: set[str] = set()
         super().__init__(scenario, installed(), seed)
         self._profile = profile and self.scheduler_name(profile)
         self.add(scenario.items)
@@ -136,14 +140,19 @@ class _Inquiry(VirtualCluster):
         self.settle()
 
     def created(self, pod: Pod, item: Item) -> None:
-        if self._profile and pod.uid in self._case_of:
+        if self._profile and (pod.uid in self._case_of or gang_key(pod) in self._gangs):
             pod = replace(pod, scheduler_name=self._profile)
         super().created(pod, item)
 
     def attempt(self, unit: Unit) -> None:
         case = next((self._case_of[pod.uid] for pod in unit.pods if pod.uid in self._case_of), None)
-        surveyors = self._survey(unit, case) if case else []
+        # A preemptor may be bound at its next attempt, if its victims need only be terminating.
+        is_news = self._preemptors.isdisjoint(pod.uid for pod in unit.pods)
+        surveyors = self._survey(unit, case) if case and is_news else []
         super().attempt(unit)
+        if case and isinstance(unit.hold, Nomination):
+            self._preemptors.update(each.pod.uid for each in unit.hold.placements)
+            case.victims.update((each.pod.uid, each.pod) for each in unit.hold.victims)
         for surveyor in surveyors:
             assumed = self.scheduler.barrier.assumed.get(surveyor.pod.uid)
             survey = surveyor.report(assumed[1].assignment.node_name if assumed else None)
@@ -188,7 +197,7 @@ class _Inquiry(VirtualCluster):
                 pods=[self._verdict(pod, conditions.get(pod.uid)) for pod in case.pods],
                 ahead=case.ahead or 0,
                 shortfall=case.shortfall,
-                victims=self._victims(case),
+                victims=[self._evictee(pod) for pod in case.victims.values()],
                 surveys=list(case.surveys.values()),
             )
             for subject, case in self._cases.items()
@@ -213,7 +222,9 @@ class _Inquiry(VirtualCluster):
         if given.finished or given.terminating:
             verdict.outcome = "Finished" if given.finished else "Terminating"
         elif condition is None:
-            verdict.outcome = "Bound" if given.node_name else "Fits"
+            verdict.outcome = (
+                "Bound" if given.node_name else "Preempts" if pod.uid in self._preemptors else "Fits"
+            )
         else:
             verdict.reason, verdict.message = condition.reason, condition.message
             if hold:
@@ -223,17 +234,6 @@ class _Inquiry(VirtualCluster):
                 verdict.outcome = "Preempts" if isinstance(hold, Nomination) else "WaitsInPermit"
         return verdict
 
-    def _victims(self, case: _Case) -> list[Evictee]:
-        holds = dict.fromkeys(self.scheduler.context.holds.by_pod.get(pod.uid) for pod in case.pods)
-        victims = {
-            each.pod.uid: each.pod for hold in holds if isinstance(hold, Nomination) for each in hold.victims
-        }
-        return [
-            Evictee(
-                pod=pod.key,
-                node=pod.node_name,
-                priority=pod.priority,
-                already_leaving=uid not in self._evicted,
-            )
-            for uid, pod in victims.items()
-        ]
+    def _evictee(self, pod: Pod) -> Evictee:
+        is_leaving = pod.uid not in self._evicted
+        return Evictee(pod=pod.key, node=pod.node_name, priority=pod.priority, already_leaving=is_leaving)

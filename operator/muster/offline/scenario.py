@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,6 +12,7 @@ from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfigurat
 from muster.api.faults import Fault, InvalidSpec, parse
 from muster.api.names import API_VERSION, COMMUNITY_API_VERSION
 from muster.api.profile import ProfileSpec
+from muster.engine.watched import Watched
 from muster.errors import UserError
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
@@ -23,10 +24,19 @@ from muster.offline.documents import Document
 from muster.offline.fields import Json
 from muster.offline.validate import refuse_faults
 from muster.offline.workloads import template_path
+from muster.plugins.registry import installed
 
 EPOCH = 946_684_800.0
 """When time starts if nothing in the input has a date: the year 2000."""
 
+# What is read besides pods, nodes, groups, workloads and what plugins watch.
+_KINDS = {
+    (API_VERSION, "SchedulingProfile"),
+    ("v1", "LimitRange"),
+    ("scheduling.k8s.io/v1", "PriorityClass"),
+    ("node.k8s.io/v1", "RuntimeClass"),
+    ("resource.k8s.io/v1", "ResourceClaimTemplate"),
+}
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
 
@@ -115,8 +125,14 @@ def compose(
             configured |= parse(KubeSchedulerConfiguration, document.data).profile_specs()
     items = {identity(manifest): Item.of(manifest) for manifest in live or ()}
     notes = []
+    read = _KINDS | {(watch.api_version, watch.kind) for watch in Watched(installed())}
+    unread: dict[str, None] = {}
     for each in as_applied(documents, namespace, live or ()):
         item, key = Item.of(each.data, each.origin), identity(each.data)
+        if not (item.view or template_path(each.data) or (each.data["apiVersion"], key[1]) in read):
+            if item.is_new or any(kind == key[1] for _, kind in read):
+                unread[f"{key[1]} ({each.data['apiVersion']})"] = None
+            continue
         if item.is_new:
             item.arrival = _arrival(item, each.origin)
         if key in items and item.is_new and template_path(each.data) and each.origin.kind == key[1]:
@@ -124,11 +140,24 @@ def compose(
                 f"The {key[1]} {key[2]}/{key[3]} exists already. Its pods stay, and the file's come on top."
             )
         items[key] = item
+    if unread:
+        notes.append(f"These kinds are passed over, with any pods that they would make: {', '.join(unread)}.")
+    _refuse_copies(items.values())
     scenario = Scenario(list(items.values()), time.time(), configured, notes)
     if live is None:
         moments = (moment for pod in scenario.pods for moment in (pod.created, pod.started, pod.ended))
         scenario.start = max(filter(None, moments), default=EPOCH)
     return scenario
+
+
+def _refuse_copies(items: Iterable[Item]) -> None:
+    """The core tells pods apart by UID, which one that was copied and renamed still shares."""
+    first: dict[str, Pod] = {}
+    for item in items:
+        if isinstance(pod := item.view, Pod) and first.setdefault(pod.uid, pod) is not pod:
+            with item.blamed():
+                message = f"is that of the pod {first[pod.uid].key}; remove it to make this a new pod"
+                raise InvalidSpec([Fault(("metadata", "uid"), message)])
 
 
 def _arrival(item: Item, origin: Document) -> float:

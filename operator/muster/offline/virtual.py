@@ -84,7 +84,8 @@ class VirtualCluster:
             elif isinstance(item.view, Node):
                 self.scheduler.update_node(item.view)
             elif isinstance(item.view, PodGroup):
-                self.scheduler.update_group(item.view)
+                with item.blamed():
+                    self.scheduler.update_group(item.view)
             elif not item.is_profile:
                 with item.blamed():
                     self.objects.put(item.manifest)

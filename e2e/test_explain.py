@@ -1,0 +1,121 @@
+"""`muster explain` foresees what the running scheduler then does."""
+
+import json
+import random
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from e2e import identity
+from e2e.random_states import CLASSES, random_nodes, random_pod, random_residents
+from muster.offline.explain import brought_by, explain
+from muster.offline.live import read_cluster
+from muster.offline.scenario import compose
+from tests.builders import manifest, node, pod, pod_group
+from tests.offline.scenes import documents
+
+
+def foresee(cluster, *manifests, seeds=1):
+    """A finding for each seed, which decides ties."""
+    files = documents(*manifests)
+    scenario = compose(files, read_cluster(cluster.kubeconfig, None, None).objects)
+    return [explain(scenario, brought_by(scenario, files), seed=seed).findings[0] for seed in range(seeds)]
+
+
+def terminating(cluster):
+    return {f"default/{each['metadata']['name']}" for each in cluster.list("Pod") if is_leaving(each)}
+
+
+def is_leaving(stored):
+    return "deletionTimestamp" in stored["metadata"]
+
+
+def check_one(cluster, manifest):
+    """Returns the outcome, and leaves no pod pending or terminating."""
+    name = manifest["metadata"]["name"]
+    findings = foresee(cluster, manifest, seeds=8)
+    verdict, [survey] = findings[0].pods[0], findings[0].surveys
+    cluster.create(manifest)
+    if verdict.outcome == "Pending":
+        assert cluster.wait_unschedulable(name) == verdict.message
+        cluster.delete("Pod", name)
+    elif verdict.outcome == "Fits":
+        assert cluster.wait_bound(name) in [each.node for each in survey.best[: survey.tied]]
+    else:
+        nominated = cluster.wait(
+            lambda: cluster.status("Pod", name).get("nominatedNodeName") or cluster.placements()[name]
+        )
+        victims = {each.pods[0].node: {victim.pod for victim in each.victims} for each in findings}
+        assert nominated in victims
+        cluster.wait(lambda: terminating(cluster) == victims[nominated])
+        for victim in victims[nominated]:
+            cluster.delete("Pod", victim.removeprefix("default/"))
+        assert cluster.wait_bound(name) == nominated
+    return verdict.outcome
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_on_random_states(cluster, muster, seed):
+    rng = random.Random(seed)
+    nodes = random_nodes(rng, 5)
+    cluster.create(*CLASSES, *nodes)
+    # Victims that are otherwise equal are told apart by when they started.
+    for index, resident in enumerate(random_residents(rng, nodes)):
+        started = {"status": {"startTime": f"2020-01-01T00:{index:02}:00Z"}}
+        cluster.patch("Pod", cluster.create(resident)["metadata"]["name"], started, subresource="status")
+    cluster.wait_for_scheduler()
+    outcomes = Counter()
+    for index in range(16):
+        manifest = random_pod(rng, f"pod-{index:02}", priority_class=rng.choice((None, "middle", "high")))
+        outcomes[outcome := check_one(cluster, manifest)] += 1
+        if outcome != "Pending":
+            started = {"status": {"startTime": f"2020-01-01T01:{index:02}:00Z"}}
+            cluster.patch("Pod", manifest["metadata"]["name"], started, subresource="status")
+    assert outcomes.keys() == {"Fits", "Pending", "Preempts"}
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "muster", "explain", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_gang_is_explained_in_the_schedulers_own_words(cluster, muster):
+    cluster.create(node("a", gpus=8), pod_group("train", 3))
+    cluster.wait_for_scheduler()
+    members = [pod(f"train-{index}", gpus=4, group="train") for index in range(3)]
+    [before] = foresee(cluster, *members)
+    cluster.create(*members)
+    assert cluster.wait_unschedulable("train-0", "2 of 3 members fit") == before.pods[0].message
+    [after] = json.loads(run("gang/train", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)[
+        "findings"
+    ]
+    assert after["shortfall"] == before.shortfall
+
+
+def test_it_says_what_the_user_may_not_read(cluster, control_plane):
+    def grant(kind, resource, namespace=None):
+        api = "rbac.authorization.k8s.io"
+        rules = [{"apiGroups": [""], "resources": [resource], "verbs": ["list"]}]
+        subjects = [{"kind": "ServiceAccount", "name": "reader", "namespace": "default"}]
+        binding = {"subjects": subjects, "roleRef": {"apiGroup": api, "kind": kind, "name": "reader"}}
+        cluster.create(
+            manifest(f"{api}/v1", kind, "reader", namespace, rules=rules),
+            manifest(f"{api}/v1", f"{kind}Binding", "reader", namespace, **binding),
+        )
+
+    cluster.create(node("a"), pod("web"), manifest("v1", "ServiceAccount", "reader", "default"))
+    token = cluster.run(identity.request_token(cluster.client, "reader", "default"))
+    asking = ("pod/web", "--kubeconfig", control_plane.write_kubeconfig("reader", token))
+    refused = run(*asking)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert refused.stderr.startswith("muster: without nodes there is nothing to work on: nodes is forbidden")
+    grant("ClusterRole", "nodes")
+    grant("Role", "pods", "default")
+    before = cluster.get("Pod", "web")
+    output = cluster.wait(lambda: run(*asking).stdout)
+    assert output.startswith("pod default/web: would be bound on a")
+    assert "You may list pods only in the namespace default" in output
+    assert "You may not list schedulingprofiles.scheduling.muster.dev" in output
+    assert cluster.get("Pod", "web") == before
