@@ -294,11 +294,21 @@ def test_a_hopeless_search_among_equal_devices_ends_at_once():
     assert "no set of the free devices" in world.message("p")
 
 
+def test_selectors_that_outlast_the_time_limit_go_on_at_the_next_attempt():
+    devices = [device(f"g{index}", serial=index) for index in range(128)]
+    selector = f'{list(range(10))}.all(each, device.attributes["{DRIVER}"].serial > each)'
+    args = {"name": "DynamicResources", "args": {"filterTimeout": "20ms"}}
+    world = world_of(resource_slice("a", devices), profiles={"muster": {"pluginConfig": [args]}})
+    world.add(*one_pod(request(1, selector)))
+    assert world.message("p").endswith("claim default/c, request gpus: timed out evaluating selectors")
+    assert held(world.advance(3600)) == {"c": ["a/g10"]}
+
+
 def test_a_search_that_takes_too_long_fails_only_its_pod():
     # The last request tells every device from every other, and leaves the first no choice that works.
     devices = [device(f"g{index}", numa=index) for index in range(31)]
     requests = [request(16), request(15, name="more"), request(1, name="last")]
-    args = {"name": "DynamicResources", "args": {"filterTimeout": "20ms"}}
+    args = {"name": "DynamicResources", "args": {"filterTimeout": "200ms"}}
     world = world_of(
         resource_slice("a", devices),
         *one_pod(*requests, constraints=[SAME_NUMA[0] | {"requests": ["last"]}]),

@@ -81,6 +81,11 @@ def test_a_gang_finds_its_devices_inside_its_topology():
     assert sorted(world.bound().values()) == ["y1", "y1", "y2"]
 
 
+def test_the_message_is_about_the_domain_with_the_most_devices():
+    world = gpu_world(*gang(4, spec={"topology": {"required": ZONE}}), x1=1, x2=1, y1=3)
+    assert world.gang_message("g").startswith(f"3 of 4 members fit in {ZONE}=y, the roomiest domain")
+
+
 def test_the_planner_sees_at_once_that_a_shared_pool_is_too_small():
     nodes = [node(f"n{index}") for index in range(50)]
     world = gpu_world(*nodes, resource_slice("net", 7, allNodes=True), *gang(8))

@@ -94,6 +94,17 @@ def test_it_is_evaluated_once_for_the_devices_that_it_cannot_tell_apart(expressi
     assert verdicts == [cel.compile_selector(expression)(traits) for traits in traits_of(*devices)]
 
 
+def test_one_that_takes_too_long_fails_and_is_not_tried_on_other_devices(monkeypatch):
+    expression = f"size({ATTRIBUTES}) > 0"
+    for name in "abcdefg":
+        expression = f"{list(range(10))}.all({name}, {expression})"
+    selection = Selection([Selector(expression)])
+    first, second = traits_of(GPU, device("other"))
+    assert selection.verdict(first) == Failure("it takes more than 0.25 s to evaluate")
+    monkeypatch.setattr(cel, "_device", None)
+    assert selection.verdict(second) == selection.verdict(first)
+
+
 def test_cel_is_not_loaded_until_a_selector_needs_it():
     script = "import sys, muster.plugins.registry; sys.exit('celpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from muster.plugins.dynamic_resources.demand import MAX_DEVICES, Demand, Request
 from muster.plugins.dynamic_resources.inventory import Inventory, Supply
 from muster.plugins.dynamic_resources.ledger import Claim, Ledger
 from muster.plugins.dynamic_resources.search import Search, SearchFailed, TimedOut
+from muster.plugins.dynamic_resources.selectors import Selection
 from muster.state.arrays import Mask, Rows, Vector
 from muster.state.cluster import Cluster
 
@@ -44,6 +46,16 @@ class Allocator:
         self._inventory = cluster.index(Inventory)
         self._claimants = cluster.index(Ledger).claimants
         self._time_limit = time_limit
+
+    def prepare(self, needs: Sequence[Need]) -> None:
+        """Does the evaluating of selectors, within the time limit, so that counting never has to."""
+        deadline = time.monotonic() + self._time_limit
+        for position, need in enumerate(needs):
+            for request in chain(*need.demand.requests):
+                if not self._inventory.evaluate(request.selection, deadline):
+                    raise AllocationError(
+                        needs, TimedOut(position, request, "timed out evaluating selectors")
+                    )
 
     def allocate(self, needs: Sequence[Need], row: int) -> list[Allocation]:
         """For a node that `rejections` has let pass, so the search is known to end in time."""
@@ -121,7 +133,7 @@ class Allocator:
         return known[rows]
 
 
-def _plenty(needs: Sequence[Need], supplies: dict[Any, Supply]) -> Mask | bool:
+def _plenty(needs: Sequence[Need], supplies: dict[Selection, Supply]) -> Mask | bool:
     """Where each request would find its devices whichever ones the others took."""
     firsts = [options[0] for need in needs for options in need.demand.requests]
     total = sum(request.count or MAX_DEVICES + 1 for request in firsts)

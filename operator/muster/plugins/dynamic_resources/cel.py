@@ -3,6 +3,7 @@
 import logging
 import operator
 import re
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +13,7 @@ from typing import Any
 import celpy
 from celpy.celparser import CELParseError
 from celpy.celtypes import BoolType, DoubleType, IntType, MapType, StringType
-from celpy.evaluation import CELEvalError, base_functions
+from celpy.evaluation import Activation, CELEvalError, Evaluator, base_functions
 
 from muster.plugins.dynamic_resources.slices import Traits, Value
 
@@ -31,6 +32,7 @@ _LOOSE_SEMVER = re.compile(r"v?([0-9]+)(?:\.([0-9]+)(?:\.([0-9]+)([-+].*)?)?)?")
 
 _MACROS = {"has", "dyn", "all", "exists", "exists_one", "filter", "map"}
 _MAX_CAUSE = 120
+_MAX_SECONDS = 0.25
 
 
 @dataclass(frozen=True, order=True)
@@ -81,6 +83,22 @@ class _Domains(MapType):
 
     def __missing__(self, domain: str) -> MapType:
         return MapType()
+
+
+class _TimedEvaluator(Evaluator):
+    """The API server's cost limit admits nested macros that would take this interpreter minutes."""
+
+    def __init__(self, ast: Any, activation: Activation, deadline: float) -> None:
+        super().__init__(ast, activation)
+        self._deadline = deadline
+
+    def sub_evaluator(self, ast: Any) -> Evaluator:
+        return _TimedEvaluator(ast, self.activation, self._deadline)
+
+    def evaluate(self, context: Any = None) -> Any:
+        if time.thread_time() > self._deadline:
+            raise TimeoutError(f"it takes more than {_MAX_SECONDS} s to evaluate")
+        return super().evaluate(context)
 
 
 def _parses(parse: Callable[..., object]) -> Callable[..., BoolType]:
@@ -157,7 +175,7 @@ _environment = celpy.Environment()
 
 
 def compile_selector(expression: str) -> Callable[[Traits], bool]:
-    """Raises ValueError with a short cause, and so does the function that it returns."""
+    """Raises ValueError with a short cause. The function that it returns raises that, or TimeoutError."""
     try:
         tree = _environment.compile(expression)
     except CELParseError as error:
@@ -170,8 +188,11 @@ def compile_selector(expression: str) -> Callable[[Traits], bool]:
     program = _environment.program(tree, _FUNCTIONS)
 
     def selects(traits: Traits) -> bool:
+        evaluator = _TimedEvaluator(tree, program.new_activation(), time.thread_time() + _MAX_SECONDS)
         try:
-            result = program.evaluate({"device": _device(traits)})
+            result = evaluator.evaluate({"device": _device(traits)})
+        except TimeoutError:
+            raise
         except Exception as error:
             raise ValueError(_cause(error)) from None
         if not isinstance(result, BoolType | bool):

@@ -1,11 +1,13 @@
 """Which devices each node can reach, and which of them are taken."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from muster.objects.node import Node
 from muster.objects.selectors import NodeTerm
 from muster.objects.wire import Json
 from muster.plugins.dynamic_resources.selectors import Selection
-from muster.plugins.dynamic_resources.slices import Device, DeviceId, Slice
+from muster.plugins.dynamic_resources.slices import Device, DeviceId, Slice, Traits
 from muster.state.arrays import Mask, Rows, Vector
 from muster.state.cluster import Cluster
 from muster.state.journal import Journal
@@ -48,6 +50,8 @@ class Inventory(Index):
         self._offered: dict[DeviceId, Slice] = {}
         self._local: dict[str, list[Slice]] = {}
         self._shared: dict[_Terms, list[Slice]] = {}
+        self._traits: WeakSet[Traits] = WeakSet()
+        self._evaluated: WeakSet[Selection] = WeakSet()
         # Apart, so that taking a device that many nodes reach does not recount those of every node.
         self._local_changes = Journal()
         self._shared_changes = Journal()
@@ -57,6 +61,16 @@ class Inventory(Index):
         """Those that a node reaches, its own first, since no other node could use them."""
         shared = (each for terms, each in self._shared.items() if self._reach(terms)[row])
         return list(chain(self._local.get(self._nodes.infos[row].name, ()), *shared))
+
+    def evaluate(self, selection: Selection, deadline: float) -> bool:
+        """Try the selectors on every new kind of device. False if time ran out; a later call goes on."""
+        if selection not in self._evaluated:
+            for traits in self._traits:
+                if time.monotonic() > deadline:
+                    return False
+                selection.verdict(traits)
+            self._evaluated.add(selection)
+        return True
 
     def supply(self, selection: Selection, rows: Rows) -> Supply:
         counts = self._local_counts(selection)[rows]
@@ -174,6 +188,9 @@ class Inventory(Index):
             if device.id in self._offered:
                 self.invalid.add(offered.pool)
             self._offered[device.id] = offered
+            if device.traits not in self._traits:
+                self._traits.add(device.traits)
+                self._evaluated.clear()
         self._touch(offered)
 
     def _withdraw(self, offered: Slice) -> None:

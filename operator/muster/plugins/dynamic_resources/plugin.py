@@ -101,15 +101,12 @@ class DynamicResources(
     def cache_key(self, pod: Pod) -> Hashable:
         """Pods are alike if the claims that were made for them are, and have no devices yet."""
         try:
-            return tuple(
-                (
-                    reference.name,
-                    demand if reference.is_own and not reference.claim.stored else reference.claim,
-                )
-                for reference, demand in self._uses(pod)
-            )
+            uses = self._uses(pod)
         except NotReady:
             return pod.uid
+        return tuple(
+            (name, demand if is_own and not claim.stored else claim) for (name, claim, is_own), demand in uses
+        )
 
     def events_to_register(self) -> Mapping[str, Hint]:
         return {
@@ -157,6 +154,7 @@ class DynamicResources(
             return unresolvable(str(error))
         if not uses:
             return SKIP
+        self._allocator.prepare(self._sort(uses)[1])
         state[self] = _State(uses)
         return None
 

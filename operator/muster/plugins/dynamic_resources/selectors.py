@@ -32,6 +32,7 @@ class Selector:
             found = _FIELD.findall(expression)
             self._fields = [(section, f"{domain}/{name}") for section, _, domain, name in found if section]
         self._verdicts: dict[Hashable, Verdict] = {}
+        self._too_slow: Failure | None = None
 
     def verdict(self, traits: Traits) -> Verdict:
         if self._fields is None:
@@ -45,7 +46,10 @@ class Selector:
 
     def _evaluate(self, traits: Traits) -> Verdict:
         try:
-            return self._selects(traits)
+            return self._too_slow or self._selects(traits)
+        except TimeoutError as error:
+            self._too_slow = Failure(str(error))
+            return self._too_slow
         except ValueError as error:
             return Failure(str(error))
 
