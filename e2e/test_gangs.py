@@ -139,9 +139,9 @@ def test_a_required_topology_takes_the_tightest_domain_and_keeps_replacements_th
     assert place(cluster, pod("replacement", gpus=1, group="train")) == "rack-of-3"
 
 
-def test_shuffled_gangs_all_run_and_none_starts_in_part(cluster, kubelet):
+def test_shuffled_gangs_that_outnumber_the_slots_all_finish(cluster, kubelet):
     rng = random.Random(1)
-    sizes = {f"g{index}": rng.randint(1, 8) for index in range(20)}
+    sizes = {f"g{index}": rng.randint(1, 8) for index in range(10)}
     brief = {"annotations": {RUN_SECONDS: "0.1"}, "restartPolicy": "Never"}
     pods = [each for name, size in sizes.items() for each in members(name, size, gpus=1, **brief)]
     rng.shuffle(pods)

@@ -24,7 +24,8 @@ def wheel(folder):
 
 
 def last_commit(_):
-    return f"git+{ROOT.as_uri()}"
+    """Older versions of pip refuse a URL with no host."""
+    return ROOT.as_uri().replace("file://", "git+file://localhost")
 
 
 @pytest.mark.parametrize("source", [wheel, last_commit])

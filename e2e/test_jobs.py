@@ -102,7 +102,7 @@ def test_an_annotation_keeps_a_job_in_one_zone(cluster, muster):
 
 
 def test_a_deployment_behind_a_service_spreads_over_zones(cluster, muster):
-    """By room and by host alone, the four large nodes of one zone would get nearly every pod."""
+    """By room alone, the four large nodes of one zone would get every pod."""
     zones = {f"east-{index}": "east" for index in range(4)} | {"west-0": "west", "north-0": "north"}
     service = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
     arrange(
@@ -110,7 +110,7 @@ def test_a_deployment_behind_a_service_spreads_over_zones(cluster, muster):
         manifest("v1", "Service", "web", "default", spec=service),
         *(node(name, cpu="64" if zone == "east" else "8", zone=zone) for name, zone in zones.items()),
     )
-    cluster.create(deployment("web", 6, pod("web", cpu="100m")))
+    cluster.create(deployment("web", 6, pod("web", cpu="500m")))
     spread = Counter(zones[each["spec"]["nodeName"]] for each in pods_in(cluster, "Running", 6))
     assert len(spread) == 3 and max(spread.values()) <= 3, spread
 
