@@ -11,16 +11,16 @@ metadata:
 rules:
   # What a decision reads.
   - apiGroups: [""]
-    resources: [namespaces, nodes, replicationcontrollers, services]
+    resources: [namespaces, replicationcontrollers, services]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [list, watch]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
@@ -46,13 +46,13 @@ rules:
   # PreBind: binding volumes, and allocating devices under the claim's finalizer.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [get, list, watch, patch, update]
+    verbs: [get, list, watch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, patch, update]
+    verbs: [get, list, watch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
-    verbs: [patch, update]
+    verbs: [update]
 
   # Profiles and gangs. muster writes only their status.
   - apiGroups: [scheduling.muster.dev]
