@@ -35,6 +35,8 @@ with _hidden("kubernetes"):
 
 log = logging.getLogger(__name__)
 
+# Left to itself kopf would look up the user's name, and a container's user has none.
+_IDENTITY: Any = "muster"
 _WATCH_SECONDS = 60
 _RESTART_SECONDS = 1.0
 
@@ -89,7 +91,11 @@ async def run_kopf(credentials: Credentials, mirrors: Sequence[Mirror], started:
         while not all(mirror.served for mirror in mirrors):  # noqa: ASYNC110
             await asyncio.sleep(_RESTART_SECONDS / 4)
         tasks = await kopf.spawn_tasks(
-            registry=_registry(credentials, mirrors), settings=_settings(), standalone=True, clusterwide=True
+            registry=_registry(credentials, mirrors),
+            settings=_settings(),
+            standalone=True,
+            clusterwide=True,
+            identity=_IDENTITY,
         )
         started()
         try:
