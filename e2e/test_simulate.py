@@ -30,8 +30,9 @@ def test_on_random_states(cluster, muster, seed, spec):
     runs = [simulate(scenario, seed=each, until=0).runs[0] for each in range(SEEDS)]
     foreseen = [{each.name: each.node for each in run.pods if each.node} for run in runs]
     assert runs[0].summary.placed >= 5
+    assert all(foreseen.count(each) >= SEEDS // 4 for each in foreseen), "too many ties to foresee them all"
 
     cluster.create(profile("later", **spec))
-    cluster.wait(lambda: all(cluster.pod_scheduled(each["metadata"]["name"]) for each in pods))
+    cluster.wait(lambda: cluster.placements() in foreseen)
     cluster.check(schedulers=["later"])
     assert cluster.placements() in foreseen

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Literal
 
-from muster.framework import Model, NodeScorePlugin
+from muster.framework import Duration, Model, NodeScorePlugin
 from muster.offline.catalog import catalog, reference
 from muster.plugins.registry import built_in
 
@@ -14,6 +14,7 @@ class Rule(Model):
 
 class Args(Model):
     max_rules: int = 3
+    patience: Duration = 90
     rule: Rule | None = None
 
 
@@ -36,6 +37,7 @@ def test_an_entry_comes_from_the_plugins_code():
     assert not entry.enabled_by_default
     assert [(each.name, each.type, each.default_text(), each.description) for each in entry.arguments] == [
         ("maxRules", "integer", "3", ""),
+        ("patience", "string", '"90s"', ""),
         ("rule", "object", "", ""),
         ("rule.mode", '"a" or "b"', "required", "Which way."),
         ("rule.others", "list of object", "[]", ""),

@@ -243,3 +243,21 @@ def test_what_is_missing_is_named():
         run(pod("p"))
     with pytest.raises(UserError, match=r'no profile "musterr" \(did you mean "muster"\?\)'):
         run(node("a"), profiles=["musterr"])
+
+
+def test_a_local_volume_stays_with_its_claim_after_the_pod_has_ended():
+    provisioning = {
+        "provisioner": "kubernetes.io/no-provisioner",
+        "volumeBindingMode": "WaitForFirstConsumer",
+    }
+    storage = manifest("storage.k8s.io/v1", "StorageClass", "local", **provisioning)
+    spec = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
+    size = {"storage": "1Gi"}
+    volume = manifest("v1", "PersistentVolume", "disk", spec=spec | {"capacity": size})
+    wanted = spec | {"resources": {"requests": size}}
+    claims = [manifest("v1", "PersistentVolumeClaim", name, spec=wanted) for name in "xy"]
+    pods = [
+        arriving(at, task(f"p{at}", 5, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": name}}]))
+        for at, name in ((0, "x"), (10, "y"), (20, "x"))
+    ]
+    assert [each.bound for each in run(node("a"), storage, volume, *claims, *pods).pods] == [0, None, 20]

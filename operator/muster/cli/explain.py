@@ -30,7 +30,7 @@ _LISTED = 12
 
 
 def command(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[pod/NAME | gang/NAME]")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="pod/NAME | gang/NAME", hidden=True)] = None,
     files: options.Files = None,
     dump: Annotated[
         list[Path] | None,

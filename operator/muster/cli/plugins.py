@@ -18,11 +18,14 @@ def _names(incomplete: str) -> list[str]:
 
 def command(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME...]", help="Only these.", autocompletion=_names)
+        list[str] | None, typer.Argument(metavar="NAME", hidden=True, autocompletion=_names)
     ] = None,
     output: options.Output = options.Format.TEXT,
 ) -> None:
-    """List the plugins that are installed here, with their extension points and arguments."""
+    """List the plugins that are installed here, with their extension points and arguments.
+
+    Given names, it lists only those.
+    """
     found = catalog(installed())
     known = [*(entry.name for entry in found.plugins), *found.broken]
     for name in names or ():

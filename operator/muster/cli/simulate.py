@@ -22,12 +22,13 @@ from muster.offline.results import Comparison, Run
 from muster.offline.simulation import Progress, simulate
 
 _LISTED = 20
+_PACE_FROM_DECISIONS = 1000
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 10.0
 
 
 def command(
-    more_files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]")] = None,
+    more_files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", hidden=True)] = None,
     files: options.Files = None,
     live: Annotated[bool, typer.Option("--live", help="Start from the cluster as it is now.")] = False,
     profiles: Annotated[
@@ -69,7 +70,7 @@ def command(
         options.print_json(comparison)
     else:
         _print(comparison)
-    if spent >= 1:
+    if decisions >= _PACE_FROM_DECISIONS:
         pace = f"{decisions:,} decisions in {spent:.1f} s of CPU time: {decisions / spent:,.0f} a second"
         say(text(pace, "dim"), to=terminal.stderr)
 

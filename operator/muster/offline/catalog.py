@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from muster.api import selectors
+from muster.api.model import duration_text
 from muster.framework.plugin import EXTENSION_POINTS, Plugin
 from muster.framework.profile import Registry
 from muster.offline.fields import Json
@@ -87,6 +88,8 @@ def _arguments(schema: Json, definitions: Json, prefix: str, defaults: Json) -> 
     for name, field in schema.get("properties", {}).items():
         resolved = _resolved(field, definitions)
         default = defaults.get(name, field.get("default"))
+        if resolved.get("type") == "string" and isinstance(default, int | float):
+            default = duration_text(default)  # A Duration is held as seconds.
         yield Argument(
             name=prefix + name,
             type=_type(resolved, definitions),
