@@ -1,5 +1,6 @@
-"""A Permit plugin by which a test keeps a gang waiting, installed as any package's would be."""
+"""A Permit plugin that keeps a gang waiting, or hangs. It is installed as any package's would be."""
 
+import threading
 from pathlib import Path
 
 from muster.framework import PermitPlugin, wait
@@ -11,6 +12,8 @@ PROFILE = profile("muster", plugins={"permit": {"enabled": [{"name": "Approval"}
 
 class Approval(PermitPlugin):
     def permit(self, state, pod, node_name):
+        if "hang" in pod.labels:
+            threading.Event().wait()
         return None if "approved" in pod.labels else wait(600)
 
 

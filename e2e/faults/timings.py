@@ -1,4 +1,4 @@
-"""What must be quick, with the default Lease. It reads the wall clock, so only `make faults` runs it."""
+"""What depends on the wall clock, with the default settings. Only `make faults` runs it."""
 
 import signal
 import time
@@ -6,6 +6,7 @@ import time
 import pytest
 
 from e2e.drill import ELECTED, slots
+from e2e.faults import approval
 from tests.builders import manifest, pod
 
 
@@ -38,3 +39,12 @@ def test_a_noisy_tenant(cluster, drill, seconds_to_bind):
     cluster.create_many(pod(f"hopeless-{n}", cpu=f"{2000 + n}m", namespace="noisy") for n in range(5000))
     drill.start()
     assert seconds_to_bind("a start behind 5,000 hopeless pods, all different", time.monotonic()) < 10
+
+
+def test_a_stuck_leader_gives_up_the_lease_and_fails_its_probe(cluster, drill, tmp_path):
+    cluster.create(approval.PROFILE, *slots(1))
+    endpoint = drill.start(*ELECTED, env=approval.install(tmp_path)).endpoint
+    cluster.wait(drill.lease_holder)
+    cluster.create(pod("poison", labels={"hang": "true"}))
+    cluster.wait(lambda: not drill.lease_holder(), timeout=90)
+    assert endpoint.probe("/livez") != 200
