@@ -55,7 +55,11 @@ class Snapshot:
         self.nodes = {name(each): each for each in manifests if each["kind"] == "Node"}
         self.groups = {name(each): each["spec"] for each in manifests if each["kind"] == "PodGroup"}
         self.pods = {name(each): each for each in manifests if each["kind"] == "Pod"}
-        self.where = {key: node_of(pod) or (promised or {}).get(key) for key, pod in self.pods.items()}
+        # The API server refuses to bind a pod that is being deleted.
+        promised = {
+            key: at for key, at in (promised or {}).items() if key in self.pods and is_live(self.pods[key])
+        }
+        self.where = {key: node_of(pod) or promised.get(key) for key, pod in self.pods.items()}
 
     def free(self, without=()):
         free = Counter({key: gpus(node) for key, node in self.nodes.items()})

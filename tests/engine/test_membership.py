@@ -95,7 +95,7 @@ def test_a_timeout_in_permit_frees_the_room_of_every_member(spec, timeout):
     world = in_permit(*slots(2), spec=spec).add(*members(None, 2, prefix="lone", gpus=1))
     assert not world.advance(timeout - 1).bound()
     assert set(world.advance(1).bound()) == {"lone-0", "lone-1"}
-    assert "timeout" in world.gang_message("g")
+    assert "the pod g-1 was turned down: rejected due to timeout" in world.gang_message("g")
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,18 @@ class Flight(Hold):
         waits = ((each.pod.name, plugin) for each in self.waiting.values() for plugin in list(each.deadlines))
         return next(waits, None)
 
+    def rejection(self) -> Setback | None:
+        for each in self.waiting.values():
+            if each.rejection:
+                return self.turned_down(each.pod.name, each.rejection[1])
+        return None
+
+    def turned_down(self, pod_name: str, reason: str) -> Setback:
+        """A lone pod gets kube-scheduler's words."""
+        if self.unit.is_quorum:
+            return Setback("Unschedulable", f"the pod {pod_name} was turned down: {reason}.")
+        return Setback("Unschedulable", f"0/1 nodes are available: 1 {reason}.")
+
 
 class Barrier:
     def __init__(self, context: Context, notify: Callable[[], None]) -> None:
@@ -201,7 +213,7 @@ class Barrier:
         for seat in flight.seats:
             each = seat.assignment
             if verdict := flight.unit.framework.run_reserve(each.state, each.pod, each.node_name):
-                return _turned_down(verdict.status.reason)
+                return flight.turned_down(each.pod.name, verdict.status.reason)
         return None
 
     def _permit(self, flight: Flight) -> Setback | None:
@@ -216,9 +228,7 @@ class Barrier:
                     self._ask(plugin, waiting, seat.assignment)
                 if waiting.rejection:
                     break
-        return next(
-            (_turned_down(each.rejection[1]) for each in flight.waiting.values() if each.rejection), None
-        )
+        return flight.rejection()
 
     def _ask(self, plugin: PermitPlugin, waiting: WaitingPod, assignment: Assignment) -> None:
         status = ask("Permit", plugin, plugin.permit, assignment.state, waiting.pod, assignment.node_name)
@@ -238,21 +248,18 @@ class Barrier:
 
     def _review(self, flight: Flight) -> None:
         context, unit = self._context, flight.unit
-        rejection = next((each.rejection for each in flight.waiting.values() if each.rejection), None)
         deadlines = [due for each in flight.waiting.values() for due in list(each.deadlines.values())]
         if deadlines and unit.is_quorum:
             deadlines.append(flight.started + unit.timeout)
-        if rejection:
-            self.abort(flight, _turned_down(rejection[1]))
+        if rejection := flight.rejection():
+            self.abort(flight, rejection)
         elif deadlines and min(deadlines) > context.now():
             context.timers.set(flight, min(deadlines), partial(self._stirred.add, flight))
         elif blocker := flight.blocker():
             context.observer.wait_timed_out(unit.framework.name)
             waited = min(deadlines, default=flight.started) - flight.started
-            self.abort(
-                flight,
-                _turned_down(f"rejected due to timeout after waiting {waited:.0f}s at plugin {blocker[1]}"),
-            )
+            reason = f"rejected due to timeout after waiting {waited:.0f}s at plugin {blocker[1]}"
+            self.abort(flight, flight.turned_down(blocker[0], reason))
         elif flight.leader is None:
             # Others may have changed the nodes while it waited.
             if self.holds_up(flight):
@@ -308,7 +315,3 @@ class Barrier:
             if flight.setbacks:
                 self.abort(follower)
             self._stirred.add(follower)
-
-
-def _turned_down(reason: str) -> Setback:
-    return Setback("Unschedulable", f"0/1 nodes are available: 1 {reason}.")
