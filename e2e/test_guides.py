@@ -34,7 +34,7 @@ SANDBOX = ("cluster", "muster", "kubelet", "controllers")
 PAGES = [
     Page("docs/files.md"),
     Page("docs/plugins.md"),
-    Page("docs/explain.md", ("cluster",)),
+    Page("docs/explain.md", SANDBOX),
     Page("docs/simulate.md", ("cluster",)),
     Page("docs/writing-plugins.md", ("cluster",)),
 ]

@@ -111,7 +111,7 @@ class Harness:
         if scores is None:
             return {}
         infos = self._cluster.scheduler.cluster.nodes.each(rows)
-        return {info.name: int(scores[at % len(scores)]) // self._weight for at, info in enumerate(infos)}
+        return {info.name: int(score) // self._weight for info, score in zip(infos, scores, strict=True)}
 
     def _attempt(self, manifest: Manifest) -> Attempt:
         return Attempt(self._framework, Pod.parse(self._defaults.apply(manifest)))

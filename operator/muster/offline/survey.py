@@ -54,7 +54,7 @@ class Surveyor:
         self._nodes = attempt.framework.handle.cluster.nodes
         self._rows = rows = diagnosis.feasible.nonzero()[0]
         scored = attempt.scores(rows) if len(rows) else ()
-        self._scores = {name: np.broadcast_to(scores, rows.shape).copy() for name, scores in scored}
+        self._scores = {name: scores.copy() for name, scores in scored}
         self._misses = [] if attempt.refusal else self._nearest_misses()
 
     def report(self, chosen: str | None) -> Survey:
