@@ -175,12 +175,12 @@ class Devices(Generator):
     def _spec(self, namespace, comes_first=False):
         dice, requests = self.rng, []
         for name in ("first", "second", "third")[: dice.one(1, 1, 1, 1, 2, 2, 3)]:
-            # When kube-scheduler backtracks over a request for all devices, it keeps some of them and may
-            # then grant the request with only those. So such a request comes where there is no way back.
+            # kube-scheduler can grant a later alternative that asks for all devices only some of them. So
+            # such a request is never an alternative, and comes first, where no search goes back over it.
             wants_all = comes_first and not (requests or self._has_incomplete_pools) and dice.chance(0.25)
             if dice.chance(0.25):
                 options = [self._request(option) for option in ("best", "good")[: dice.one(1, 2)]]
-                options.append(self._request("fair", wants_all))
+                options.append(self._request("fair"))
                 requests.append(build.first_available(*options, name=name))
             else:
                 is_admin = namespace == ADMIN_NAMESPACE and dice.chance(0.3)
