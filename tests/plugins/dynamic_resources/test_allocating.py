@@ -250,6 +250,7 @@ def test_a_missing_class_is_named():
         ({"capacity": {"requests": {"memory": "1Gi"}}}, [], "request gpus uses capacity, which"),
         ({"allocationMode": "Some"}, [], "request gpus uses allocationMode Some, which"),
         ({}, [{"distinctAttribute": "a/b"}], "a constraint uses distinctAttribute, which"),
+        ({"selectors": [{"cel": {"expression": 7}}]}, [], "request gpus has a selector that fails: cel.expr"),
         ({"count": 33}, [], "it asks for 33 devices, and a claim can have 32"),
     ],
 )

@@ -75,9 +75,10 @@ def test_it_fails_with_a_cause(expression, cause):
         ('true || url("x") == 1', r"does not implement the function url\(\)"),
     ],
 )
-def test_it_is_refused(expression, cause):
+def test_it_is_refused(expression, cause, capsys):
     with pytest.raises(ValueError, match=cause):
         selection_of((expression,))
+    assert capsys.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize(

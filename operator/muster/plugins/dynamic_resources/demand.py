@@ -110,7 +110,7 @@ class Demands(Index):
         for selector in selectors:
             _refuse_others(f"a selector of request {name}", selector, {"cel"})
         try:
-            selection = selection_of(tuple(each.get("cel", {}).get("expression", "") for each in selectors))
+            selection = selection_of(tuple(map(_expression, selectors)))
         except ValueError as error:
             raise Unfit(f"request {name} has a selector that fails: {error}") from None
         return Request(
@@ -129,6 +129,13 @@ def _alternatives(request: Json) -> list[tuple[str, Json]]:
     _refuse_others(f"request {name}", request, {"name", "exactly", "firstAvailable"})
     subrequests = [(f"{name}/{each['name']}", each) for each in request.get("firstAvailable") or ()]
     return subrequests or [(name, request.get("exactly") or {})]
+
+
+def _expression(selector: Json) -> str:
+    match selector:
+        case {"cel": {"expression": str(expression)}}:
+            return expression
+    raise ValueError("cel.expression must be a string")
 
 
 def _covers(entry: Json, request_name: str) -> bool:
