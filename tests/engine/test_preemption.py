@@ -5,6 +5,7 @@ import pytest
 from muster.engine.decisions import Evict
 from muster.objects.pod import PREEMPTION_REASON
 from tests.builders import ZONE, manifest, node, pod, pod_group
+from tests.device_builders import device_class, resource_slice, with_own_claims
 from tests.engine.cast import HIGH, gang, near, placed_gang, role, rules, running, slots
 from tests.engine.leaks import assert_nothing_is_left
 from tests.world import World, members, owned_by
@@ -222,3 +223,10 @@ def test_a_preemptor_is_woken_when_the_member_that_shielded_a_gang_has_gone():
     world = World(*slots(1), node("cpu"), *mixed).add(URGENT)
     assert not world.evicted
     assert world.delete("peer").evicted == ["low-0"]
+
+
+def test_a_gang_whose_first_member_finds_a_free_device_preempts_for_the_rest():
+    nodes = [each for name in "abc" for each in (node(name), resource_slice(name, 1))]
+    world = World(device_class(), *nodes, *with_own_claims(members(None, 2, prefix="low")))
+    world.add(pod_group("g", 3), *with_own_claims(members("g", 3, priority=HIGH)))
+    assert sorted(world.evicted) == ["low-0", "low-1"]

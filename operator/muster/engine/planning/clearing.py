@@ -121,19 +121,18 @@ class Clearing(ABC):
 class Pool:
     """The options of one kind of member, cheapest first. They go stale as the plan grows, and are redone."""
 
-    def __init__(self, clearing: Clearing, kind: Kind, allowed: Mask) -> None:
+    def __init__(self, clearing: Clearing, kind: Kind, allowed: Mask, placed: int = 0) -> None:
+        """The first `placed` members are no guide to the rest, since their devices tie them to a node."""
         self._clearing = clearing
-        self._kind = kind
         self._infos = clearing.cluster.nodes.infos
         self._allowed = allowed
         self._known = clearing.remembered(kind)
         self._lasting = clearing.lasting(kind)
         self._fresh: set[int] = set()
         """The rows that have been worked out since the plan last grew."""
-        self._restart()
+        self._restart(kind.members[placed])
 
-    def _restart(self) -> None:
-        member = self._kind.sample
+    def _restart(self, member: Member) -> None:
         attempt = member.attempt
         rows = (attempt.usable() & self._allowed).nonzero()[0]
         hopeful = np.zeros_like(self._allowed)
@@ -151,7 +150,7 @@ class Pool:
         if option is None and member.attempt.distant and self._turns > 1:
             # What the members placed since have changed need not show on the nodes that it matters to.
             self._known.clear()
-            self._restart()
+            self._restart(member)
             return self.best(member)
         return option
 

@@ -99,8 +99,8 @@ class Search:
         total = 0
         for progress in self._progress:
             room = progress.limit - progress.placed
-            if self.clearing is None:
-                attempt = progress.kind.sample.attempt
+            if room and self.clearing is None:
+                attempt = progress.kind.members[progress.placed].attempt
                 rows = (attempt.locally_feasible() & progress.allowed).nonzero()[0]
                 room = min(room, int(attempt.capacity(rows).sum()))
             total += room
@@ -189,8 +189,8 @@ class Search:
 
     def _pool(self, progress: Progress, clearing: Clearing, within: Mask) -> Pool:
         if within is not progress.allowed:
-            return Pool(clearing, progress.kind, within)
-        progress.pool = progress.pool or Pool(clearing, progress.kind, within)
+            return Pool(clearing, progress.kind, within, progress.placed)
+        progress.pool = progress.pool or Pool(clearing, progress.kind, within, progress.placed)
         return progress.pool
 
     def _start_over(self, transaction: Transaction) -> bool:
