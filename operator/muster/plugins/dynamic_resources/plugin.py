@@ -47,7 +47,7 @@ from muster.plugins.dynamic_resources.writes import API_VERSION, MAX_CONSUMERS, 
 REASON_ELSEWHERE = "resourceclaim not available on the node"
 REASON_IN_USE = "resourceclaim in use"
 
-# A search runs on the thread that also renews the Lease.
+# While a search runs, no other pod is scheduled.
 MAX_SEARCH_SECONDS = 1.0
 
 
