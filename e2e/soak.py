@@ -17,7 +17,7 @@ from e2e.janitor import ignoring
 from e2e.stage import Stage
 from tests.builders import HOSTNAME, RACK, ZONE, node, pod, pod_group, priority_class, profile
 
-NODES, WORKLOADS = 30, 80
+NODES, WORKLOADS = 15, 80
 STEPS_A_SECOND = 10
 MAX_GROWTH = 0.10
 STRATEGIES = ("LeastAllocated", "MostAllocated")
