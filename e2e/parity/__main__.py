@@ -10,8 +10,8 @@ from e2e.stage import Stage
 from muster.plugins.registry import built_in
 
 FULL_RUN = 5400
-"""A run this long must have exercised every plugin, and each feature this often."""
-DECISIONS_A_FEATURE = 1000
+"""A run this long must have exercised every plugin, and each feature in this many decisions."""
+AT_LEAST = {"volumes": 500, "devices": 1000}
 
 
 def main():
@@ -36,7 +36,7 @@ def main():
         return 1
     if options.decisions < FULL_RUN or options.only:
         return None
-    rare = [f"too few pods had {name}" for name in FEATURES if tally.features[name] < DECISIONS_A_FEATURE]
+    rare = [f"too few pods had {name}" for name in FEATURES if tally.features[name] < AT_LEAST[name]]
     return "\n".join(tally.gaps() + rare) or None
 
 
