@@ -17,10 +17,12 @@ class Approval(PermitPlugin):
         return None if "approved" in pod.labels else wait(600)
 
 
-def install(folder):
+def install(folder, plugin=Approval):
     """Returns the environment in which muster finds it."""
     package = folder / "approval-1.dist-info"
     package.mkdir()
     (package / "METADATA").write_text("Name: approval\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(f"[muster.plugins]\nApproval = {__name__}:Approval\n")
+    (package / "entry_points.txt").write_text(
+        f"[muster.plugins]\n{plugin.name} = {plugin.__module__}:{plugin.name}\n"
+    )
     return {"PYTHONPATH": f"{folder}:{Path(__file__).parents[2]}"}

@@ -3,11 +3,12 @@
 import random
 
 import pytest
+from pydantic import field_validator
 
 from muster.api.profile import ProfileSpec
 from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
-from muster.framework import NodeFilterPlugin
+from muster.framework import Model, NodeFilterPlugin
 from muster.objects.times import timestamp
 from muster.plugins.registry import built_in
 from tests.builders import profile
@@ -16,7 +17,18 @@ NOW = 1_800_000_000.0
 BAD = {"plugins": {"score": {"enabled": [{"name": "ImageLocalty"}]}}}
 
 
+class Fussy(Model):
+    level: int = 0
+
+    @field_validator("level")
+    @classmethod
+    def _is_known(cls, level):
+        return {0: 0}[level]
+
+
 class Stillborn(NodeFilterPlugin):
+    Args = Fussy
+
     def __init__(self, args, handle):
         raise RuntimeError("no licence")
 
@@ -203,3 +215,12 @@ def test_the_transition_time_moves_only_when_readiness_does():
         operator.apply("team", **spec)
         times.append(operator.ready("team")["lastTransitionTime"])
     assert times == [timestamp(NOW + seconds) for seconds in (1, 1, 3, 3, 5)]
+
+
+def test_a_validator_that_raises_makes_an_edit_bad():
+    operator = Operator()
+    operator.apply("batch")
+    operator.apply("batch", pluginConfig=[{"name": "Stillborn", "args": {"level": 7}}])
+    (claim,) = operator.policy.claims.values()
+    assert not operator.policy.is_ready(claim)
+    assert claim.good.number == 1

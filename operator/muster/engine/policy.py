@@ -10,7 +10,6 @@ from muster.api.profile import ProfileSpec
 from muster.engine.scheduler import Scheduler
 from muster.framework.profile import Registry, assemble
 from muster.framework.runtime import Framework
-from muster.framework.status import PluginError
 from muster.objects.times import timestamp
 from muster.objects.wire import Json
 
@@ -85,8 +84,8 @@ class Policy:
         claim = self.claims[uid] = Claim(manifest, claim.good if claim else None)
         try:
             claim.good = self._load(claim, claim.generation, manifest.get("spec") or {})
-        except (InvalidSpec, PluginError) as error:
-            claim.fault = str(error)[:_MAX_MESSAGE]
+        except Exception as error:  # A third party's validator may raise anything.
+            claim.fault = (str(error) or type(error).__name__)[:_MAX_MESSAGE]
             claim.good = claim.good or self._restore(claim)
         self._apply()
         return claim
@@ -154,7 +153,7 @@ class Policy:
             return None
         try:
             return self._load(claim, status["activeGeneration"], status.get("active") or {})
-        except (InvalidSpec, PluginError):
+        except Exception:
             return None
 
     def _apply(self) -> None:

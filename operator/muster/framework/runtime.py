@@ -112,7 +112,11 @@ class Framework:
                 if status is None:
                     return
                 if status is not SKIP:
-                    raise PluginError("Bind", plugin.name, status.reason)
+                    raise PluginError(
+                        "Bind",
+                        plugin.name,
+                        status.reason if type(status) is Status else _not_a_status(status),
+                    )
         raise PluginError("Bind", self.bind[-1].name, "every bind plugin skipped the pod")
 
     def run_post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
@@ -135,7 +139,11 @@ def ask(point: str, plugin: Plugin, method: Callable[..., Status | None], *argum
         raise PluginError(point, plugin.name, error) from error
     if status is None or type(status) is Status:
         return status
-    raise PluginError(point, plugin.name, f"it returned a {type(status).__name__}, not a Status or None")
+    raise PluginError(point, plugin.name, _not_a_status(status))
+
+
+def _not_a_status(answer: object) -> str:
+    return f"it returned a {type(answer).__name__}, not a Status or None"
 
 
 def _tell(point: str, plugin: Plugin, method: Callable[..., None], *arguments: Any) -> None:

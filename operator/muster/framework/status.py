@@ -41,7 +41,7 @@ def unresolvable(reason: str) -> Status:
 
 def wait(seconds: float) -> Status:
     """From Permit: hold the pod, and its gang, until it is allowed or rejected or the time is up."""
-    return Status(Code.WAIT, timeout=seconds)
+    return Status(Code.WAIT, timeout=float(seconds))
 
 
 def only_nodes(names: Iterable[str]) -> Status:

@@ -15,6 +15,7 @@ from yarl import URL
 from muster.kube.connections import Pool, Reply
 from muster.kube.credentials import Credentials
 from muster.kube.errors import ApiError, Fenced, Unreachable
+from muster.kube.framing import prune
 from muster.kube.resources import Resource
 from muster.kube.session import CONNECT_TIMEOUT, open_session
 
@@ -149,7 +150,10 @@ class Client:
     ) -> Object:
         reply = await self.request(method, path, body, params, content_type)
         try:
-            return msgspec.json.decode(reply, type=Object)
+            try:
+                return msgspec.json.decode(reply, type=Object)
+            except RecursionError:
+                return msgspec.json.decode(await asyncio.to_thread(prune, reply), type=Object)
         except ValueError:
             raise Unreachable(f"{self.credentials.server} does not answer as an API server does") from None
 

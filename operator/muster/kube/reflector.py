@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from math import inf
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -23,6 +24,7 @@ T_contra = TypeVar("T_contra", contravariant=True)
 
 _MIN_BACKOFF, _MAX_BACKOFF = 0.1, 2.0
 _POLL_SECONDS = 5.0
+_QUIET_SECONDS = 0.3
 _SLICE_SECONDS = 0.02
 """How long decoding may keep the event loop."""
 
@@ -98,12 +100,19 @@ class Reflector(Generic[T]):
         self._complaint = ""
         self._open_watch: asyncio.Timeout | None = None
         self._caught_up: asyncio.Event | None = None
+        self._target = inf
+        self._heard_at = -inf
 
     async def catch_up(self) -> None:
         """Returns when the sink has the changes made before this call.
 
-        An open watch may be behind or dead with no sign of it, so a brief one is read to its end instead.
+        An open watch may be behind or dead with no sign of it. So brief ones are read instead, until one
+        reaches the server's version as of now, or falls quiet, which it does only when it has sent all.
         """
+        self._target = inf
+        with suppress(KubeError, ValueError):
+            page = await self._client.request("GET", self.resource.path(), params={"limit": 1})
+            self._target = int((await _decode_envelope(_decode_page, page)).metadata.resource_version)
         self._caught_up = caught_up = asyncio.Event()
         if self._open_watch:
             self._open_watch.reschedule(0)
@@ -137,7 +146,7 @@ class Reflector(Generic[T]):
         if error.status in refusals and not self.synced.is_set():
             raise UserError(explain(error, self.resource)) from None
         # A starting API server forbids everything for a moment, so a 403 never empties a kind that we had.
-        if error.status == 404 or (error.status == 403 and not self.served):
+        if self._optional and (error.status == 404 or (error.status == 403 and not self.served)):
             if self.served or not self.synced.is_set():
                 log.info("Taking %s as empty: %s", self.resource, explain(error, self.resource))
                 self._finish_list(set(), version="")
@@ -195,7 +204,8 @@ class Reflector(Generic[T]):
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._open_watch:
                     await self._follow(seconds)
-                if caught_up and self._version:
+                is_quiet = time.monotonic() - self._heard_at > _QUIET_SECONDS
+                if caught_up and self._version and (is_quiet or int(self._version) >= self._target):
                     self._caught_up = None
                     caught_up.set()
         finally:
@@ -214,6 +224,7 @@ class Reflector(Generic[T]):
         async with aclosing(chunks):
             async for chunk in chunks:
                 await self._apply(splitter.feed(chunk))
+                self._heard_at = time.monotonic()
                 if not self._version:
                     break
         self._complaint = ""

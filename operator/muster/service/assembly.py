@@ -170,10 +170,11 @@ class Operator:
         self._binder.stopping = True
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISH_BINDING_SECONDS):
-                while self._core.tasks or self._writer.backlog(Precedence.BIND):
-                    await asyncio.gather(
-                        self._writer.drain(Precedence.BIND), *self._core.tasks, return_exceptions=True
-                    )
+                while True:
+                    begun = [task for task, must_finish in self._core.tasks.items() if must_finish]
+                    if not (begun or self._writer.backlog(Precedence.BIND)):
+                        break
+                    await asyncio.gather(self._writer.drain(Precedence.BIND), *begun, return_exceptions=True)
         with suppress(TimeoutError):
             self._loop.flush()
             async with asyncio.timeout(_FINISH_REPORTING_SECONDS):

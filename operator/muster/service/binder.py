@@ -6,14 +6,12 @@ from functools import partial
 
 from muster.engine.decisions import Assignment, Bind
 from muster.engine.extenders import interested
-from muster.framework.handle import RequestFailed
 from muster.framework.plugin import PreBindPlugin
 from muster.framework.runtime import Framework
 from muster.framework.status import PluginError
 from muster.kube.client import Client
-from muster.kube.errors import KubeError
 from muster.kube.writer import Precedence, Writer
-from muster.service.core import Core
+from muster.service.core import Core, failure_of
 from muster.service.extenders import Extenders
 from muster.service.requests import PluginApi, post_binding
 
@@ -54,13 +52,8 @@ class Binder:
 
         async def attempt(each: Assignment, step: Awaitable[None]) -> None:
             """No step is cancelled, since its write might still land. They end their waits instead."""
-            try:
-                await step
-            except (PluginError, KubeError) as error:
-                if not self._obsolete(bind):
-                    refusals.append(
-                        (each, f"for {each.pod.name}, {error}" if len(prepared) > 1 else str(error))
-                    )
+            if (failure := await failure_of(step)) and not self._obsolete(bind):
+                refusals.append((each, f"for {each.pod.name}, {failure}" if len(prepared) > 1 else failure))
 
         def abandoned() -> str | None:
             return refusals[0][1] if refusals else self._obsolete(bind)
@@ -104,16 +97,15 @@ class Binder:
         self, framework: Framework, each: Assignment, prepared: Sequence[PreBindPlugin] = ()
     ) -> None:
         extenders = interested(framework, each.pod) if framework.profile.spec.extenders else ()
-        try:
-            if each.obsolete:
-                raise RequestFailed(0, each.obsolete)
-            if binder := next((extender for extender in extenders if extender.bind_verb), None):
-                await self._extenders.bind(binder, each.pod, each.node_name)
-            else:
-                await framework.run_bind(each.state, each.pod, each.node_name, self._api)
-        except (PluginError, RequestFailed) as error:
+        if each.obsolete:
+            failure: str | None = each.obsolete
+        elif binder := next((extender for extender in extenders if extender.bind_verb), None):
+            failure = await failure_of(self._extenders.bind(binder, each.pod, each.node_name))
+        else:
+            failure = await failure_of(framework.run_bind(each.state, each.pod, each.node_name, self._api))
+        if failure:
             await self._undo(framework, [(each, prepared)])
-            self._core.tell(self._scheduler.bind_failed, each, str(error))
+            self._core.tell(self._scheduler.bind_failed, each, failure)
         else:
             self._core.tell(self._scheduler.bound, each)
 
@@ -121,5 +113,8 @@ class Binder:
         api = PluginApi(self._core, self._client, turns=self._turns)
         undo = framework.undo_pre_bind
         await asyncio.gather(
-            *(undo(plugins, each.state, each.pod, each.node_name, api) for each, plugins in prepared)
+            *(
+                failure_of(undo(plugins, each.state, each.pod, each.node_name, api))
+                for each, plugins in prepared
+            )
         )

@@ -2,13 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
 from muster.engine.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
+
+
+async def failure_of(work: Awaitable[object]) -> str | None:
+    """What went wrong, if anything. The engine waits for every outcome, so no failure may go unanswered."""
+    try:
+        await work
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return "something that it awaited was cancelled"
+    except Exception as error:
+        return str(error) or type(error).__name__
+    return None
 
 
 class Core:
@@ -20,7 +33,8 @@ class Core:
         self.stirred = asyncio.Event()
         """Set when the engine may have something new to do."""
         self.scheduler = make_scheduler(partial(loop.call_soon_threadsafe, self.stirred.set))
-        self.tasks: set[asyncio.Task[None]] = set()
+        self.tasks: dict[asyncio.Task[None], bool] = {}
+        """Each with whether shutdown waits for it."""
         self._stores_changed = asyncio.Event()
 
     def tell(self, method: Callable[..., object], *arguments: Any) -> None:
@@ -38,14 +52,14 @@ class Core:
     async def next_store_change(self) -> None:
         await self._stores_changed.wait()
 
-    def spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
-        """Run work that must not hold up the loop, and that shutdown waits for."""
+    def spawn(self, work: Coroutine[Any, Any, None], name: str, must_finish: bool = True) -> None:
+        """Run work that must not hold up the loop."""
         task = asyncio.create_task(work, name=name)
-        self.tasks.add(task)
+        self.tasks[task] = must_finish
         task.add_done_callback(self._reap)
 
     def _reap(self, task: asyncio.Task[None]) -> None:
-        self.tasks.discard(task)
+        del self.tasks[task]
         if not task.cancelled() and (error := task.exception()):
             log.error(
                 "Failed to %s: %s",

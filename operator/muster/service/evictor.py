@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from muster.engine.decisions import Event, Evict, ReportPod, Victim
 from muster.kube.client import METADATA_ONLY, Client
-from muster.kube.errors import ApiError, KubeError
+from muster.kube.errors import ApiError
 from muster.kube.resources import PODS
 from muster.kube.writer import Precedence, Writer
 from muster.objects.pod import PREEMPTION_REASON
 from muster.objects.times import timestamp
-from muster.service.core import Core
+from muster.service.core import Core, failure_of
 from muster.service.requests import persistently, reread
 from muster.service.statuses import StatusWriter, patch_pod_status
 
@@ -35,7 +35,7 @@ class Evictor:
 
     async def _evict(self, evict: Evict) -> None:
         survivors = evict.victims
-        failures: list[tuple[object, KubeError]] = []
+        failures: list[tuple[object, str]] = []
         failures += await self._each(partial(self._nominate, evict), evict.nominations)
         if not (failures or evict.obsolete):
             failures += await self._each(self._mark, evict.victims)
@@ -47,17 +47,9 @@ class Evictor:
             message = f"preemption failed: {failures[0][1]}" if failures else None
             self._core.tell(self._core.scheduler.eviction_failed, [each.pod for each in survivors], message)
 
-    async def _each(
-        self, write: Callable[[T], Awaitable[None]], items: Iterable[T]
-    ) -> list[tuple[T, KubeError]]:
+    async def _each(self, write: Callable[[T], Awaitable[None]], items: Iterable[T]) -> list[tuple[T, str]]:
         writes = [(item, self._writer.perform(Precedence.BIND, partial(write, item))) for item in items]
-        failures = []
-        for item, outcome in writes:
-            try:
-                await outcome
-            except KubeError as error:
-                failures.append((item, error))
-        return failures
+        return [(item, failure) for item, outcome in writes if (failure := await failure_of(outcome))]
 
     async def _nominate(self, evict: Evict, report: ReportPod) -> None:
         """The patch must not land on a pod that has been bound meanwhile, so it names a version."""

@@ -119,10 +119,10 @@ class Loop:
                 case decisions.Evict():
                     self._evictor.submit(decision)
                 case decisions.Consult():
-                    self._core.spawn(self._consult(decision), "consult extenders")
+                    self._core.spawn(self._consult(decision), "consult extenders", must_finish=False)
         errands = self._scheduler.context.handle.errands
         while errands:
-            self._core.spawn(_awaited(errands.pop(0)(self._api)), "run a plugin's errand")
+            self._core.spawn(_awaited(errands.pop(0)(self._api)), "run a plugin's errand", must_finish=False)
 
     async def _consult(self, consult: decisions.Consult) -> None:
         """One error fails the attempt, so a dead extender costs a gang one timeout, not one a member."""
@@ -134,6 +134,8 @@ class Loop:
                     break
             else:
                 answers = [task.result() for task in asking]
+        except Exception as error:
+            answers = [decisions.Answer(error=f"consulting extenders failed: {error}")] * len(asking)
         finally:
             for task in asking:
                 task.cancel()

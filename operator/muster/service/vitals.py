@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry
 from muster.errors import UserError
 from muster.kube.client import Client
 from muster.kube.credentials import load_credentials
-from muster.kube.errors import ApiError, KubeError
+from muster.kube.errors import ApiError, KubeError, explain, is_transient
 from muster.kube.lease import Lease
 from muster.kube.resources import NAMESPACES
 from muster.service.options import Options
@@ -146,6 +146,9 @@ async def _default_namespace(client: Client) -> str:
         except KubeError as error:
             if isinstance(error, ApiError) and error.status == 404:
                 return _FALLBACK_NAMESPACE
+            if not is_transient(error):
+                cure = "or name one with --leader-elect-resource-namespace"
+                raise UserError(f"cannot tell the Lease's namespace: {explain(error)}, {cure}") from None
             log.warning("Cannot tell where the Lease is: %s", error)
             await asyncio.sleep(1)
         else:
