@@ -32,6 +32,8 @@ class Page(NamedTuple):
 
 SANDBOX = ("cluster", "muster", "kubelet", "controllers")
 PAGES = [
+    # The first three are what runs this test, and test_sandbox_command.py runs the sandbox.
+    Page("README.md", SANDBOX, not_run=r"^(make |pip install |muster sandbox)"),
     Page("docs/files.md"),
     Page("docs/plugins.md"),
     Page("docs/explain.md", SANDBOX),
