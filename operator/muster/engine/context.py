@@ -15,6 +15,7 @@ from muster.engine.unit import PendingPod
 from muster.framework import events
 from muster.framework.handle import Handle
 from muster.framework.runtime import Framework
+from muster.plugins.dynamic_resources.ledger import Ledger
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
 
@@ -48,6 +49,7 @@ class Context:
         self.timers = Timers()
         self.queue = Queue(self.timers, self.observer, self.now)
         self.decisions: list[Decision] = []
+        self.cluster.index(Ledger).on_release = self._claims_released
 
     def standings(self) -> Standings:
         return Standings(self.cluster, self.gangs, self.holds.by_pod, self.frameworks.get)
@@ -68,6 +70,11 @@ class Context:
         self.cluster.nodes.release_if_unused(placement.row)
         self.opened(placement.row, events.ASSIGNED_POD_DELETE, lasting=not placement.pod.is_batch)
         self.announce(events.ClusterEvent(events.ASSIGNED_POD_DELETE, placement.pod, None))
+
+    def _claims_released(self, uid: str) -> None:
+        """The queue would wake only the first of the preemptors that are alike, whoever's victim this was."""
+        for hold in self.holds.awaiting(uid):
+            self.queue.wake(hold.unit, "ResourceClaimUpdate")
 
     def release(self, hold: Hold | None, successor: list[Placement] | None = None) -> None:
         """Give up a hold. Its room is offered to others, except where `successor` takes it over."""

@@ -28,6 +28,8 @@ class Hold:
         self.unit = unit
         self.placements = placements
         self.rows = {placement.row for placement in placements}
+        self.awaited_uids: set[str] = set()
+        """Of the pods whose room or devices it is to have."""
         self.lifted = True
         self.disturbed = False
         """Whether its room may have gone to another since it was planned."""
@@ -43,6 +45,7 @@ class Nomination(Hold):
         super().__init__(unit, placements)
         self.victims = victims
         self.rows |= {victim.row for victim in victims}
+        self.awaited_uids = {victim.pod.uid for victim in victims}
         self.eviction: Evict | None = None
 
     def remaining(self, cluster: Cluster) -> list[Placement]:
@@ -98,6 +101,7 @@ class Holds:
         self._cluster = cluster
         self._holds: dict[Hold, None] = {}
         self._by_row: dict[int, dict[Hold, None]] = {}
+        self._by_awaited: dict[str, dict[Hold, None]] = {}
         self.by_pod: dict[str, Hold] = {}
 
     def __iter__(self) -> Iterator[Hold]:
@@ -111,6 +115,9 @@ class Holds:
             return []
         return list({hold: None for row in rows for hold in self._by_row.get(row, ())})
 
+    def awaiting(self, uid: str) -> list[Hold]:
+        return list(self._by_awaited.get(uid, ()))
+
     def add(self, hold: Hold, lifted: bool = True) -> None:
         """`lifted` says that its pods are not placed yet."""
         hold.unit.hold = hold
@@ -119,6 +126,8 @@ class Holds:
         self.by_pod.update((placement.pod.uid, hold) for placement in hold.placements)
         for row in hold.rows:
             self._by_row.setdefault(row, {})[hold] = None
+        for uid in hold.awaited_uids:
+            self._by_awaited.setdefault(uid, {})[hold] = None
         self.set_lifted(hold, False)
 
     def remove(self, hold: Hold, keep_placed: bool = False) -> None:
@@ -132,6 +141,10 @@ class Holds:
             del self._by_row[row][hold]
             if not self._by_row[row]:
                 del self._by_row[row]
+        for uid in hold.awaited_uids:
+            del self._by_awaited[uid][hold]
+            if not self._by_awaited[uid]:
+                del self._by_awaited[uid]
 
     def present_to(self, unit: Unit, purpose: Purpose, now: float) -> bool:
         """Lift the unit's own hold and those that give way to it, and put all others in place.

@@ -234,3 +234,11 @@ def test_a_claim_that_nobody_uses_is_deallocated_if_it_is_in_the_way():
     world.add(idle, node("b", zone="b"), resource_slice("b", 1))
     assert world.add(using(pod("p", nodeSelector={ZONE: "b"}), "c")).bound() == {"p": "b"}
     assert held(world) == {"c": ["b/gpu-0"]}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_of_two_like_preemptors_the_one_whose_device_is_released_starts(first):
+    world = gpu_world(*holders(2), a=1, b=1)
+    world.add(*with_own_claims([pod(f"high-{index}", priority=9) for index in range(2)]))
+    release_claims(world.delete(world.evicted[first]))
+    assert list(world.bound("high")) == [f"high-{first}"]

@@ -1,6 +1,6 @@
 """Which claim has which devices: by what is stored, by what placements count on, and in trials."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
@@ -46,6 +46,8 @@ class Ledger(Index):
     def __init__(self, cluster: Cluster) -> None:
         self.claimants = RowCounts()
         """How many pods with claims each node has."""
+        self.on_release: Callable[[str], None] = lambda uid: None
+        """Called with the UID of a pod for which no claim is reserved any longer."""
         self._inventory = cluster.index(Inventory)
         self._claims: dict[tuple[str, str], Claim] = {}
         self._reserved: dict[str, list[Claim]] = {}
@@ -132,8 +134,8 @@ class Ledger(Index):
                 self._update(claim, new, new.get("status"))
 
     def _update(self, claim: Claim, manifest: Json, status: Json | None) -> None:
-        status = status or {}
-        for uid in claim.consumers:
+        status, before = status or {}, claim.consumers
+        for uid in before:
             self._reserved[uid].remove(claim)
             if not self._reserved[uid]:
                 del self._reserved[uid]
@@ -146,6 +148,9 @@ class Ledger(Index):
             claim.freed_in = _version(manifest)
         claim.stored = next((each for each in claim.planned.values() if each == stored), stored)
         self._settle(claim)
+        for uid in before:
+            if uid not in self._reserved:
+                self.on_release(uid)
 
 
 def _key(manifest: Json) -> tuple[str, str]:
