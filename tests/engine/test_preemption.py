@@ -6,7 +6,7 @@ from muster.engine.decisions import Evict
 from muster.objects.pod import PREEMPTION_REASON
 from tests.builders import ZONE, manifest, node, pod, pod_group
 from tests.device_builders import device_class, resource_slice, with_own_claims
-from tests.engine.cast import HIGH, gang, near, placed_gang, role, rules, running, slots
+from tests.engine.cast import HIGH, annotated, gang, near, placed_gang, role, rules, running, slots
 from tests.engine.leaks import assert_nothing_is_left
 from tests.world import World, members, owned_by
 
@@ -230,3 +230,17 @@ def test_a_gang_whose_first_member_finds_a_free_device_preempts_for_the_rest():
     world = World(device_class(), *nodes, *with_own_claims(members(None, 2, prefix="low")))
     world.add(pod_group("g", 3), *with_own_claims(members("g", 3, priority=HIGH)))
     assert sorted(world.evicted) == ["low-0", "low-1"]
+
+
+@pytest.mark.parametrize("declared_by", ["group", "annotation"])
+def test_pods_that_became_a_gang_after_an_earlier_preemption_go_whole(declared_by):
+    group, *pods = placed_gang("v", ["n0", "n1"], priority=1)
+    late = [group]
+    if declared_by == "annotation":
+        pods = owned_by("v", *running("v", 2, priority=1))
+        late = annotated("v", 2, 2, priority=1)
+        for index, each in enumerate(late):
+            each["spec"]["nodeName"] = f"n{index}"
+    world = World(*slots(3), *pods, pod("least", gpus=1, node="n2"), URGENT).let_victims_go()
+    world.add(*late).add(pod("next", gpus=1, priority=HIGH))
+    assert sorted(world.evicted) == ["least", "v-0", "v-1"]

@@ -145,6 +145,8 @@ class Scheduler:
             self.reporter.gang_changed(gang)
             if not (old and pod and gang is before and self._is_same_member(old, pod)):
                 self.roster.regroup(gang)
+        if gangs.by_member.get(uid) is not before and (placement := self.cluster.placements.get(uid)):
+            self.cluster.nodes.touch(placement.row)  # What evicting the pod would cost has changed.
 
     def _is_same_member(self, old: Pod, new: Pod) -> bool:
         return (

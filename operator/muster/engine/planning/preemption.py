@@ -112,7 +112,7 @@ class Preemption(Clearing):
                 evictable.append(placement)
         evictable.sort(key=self._importance)
         lineup.violating, has_budgets = self._violating(evictable)
-        groups, has_gangs = self._group(evictable)
+        groups, has_gangs = self._group(evictable), any(map(self._standings.is_member, evictable))
         if has_gangs or (has_budgets and self._unit.need.total > 1) or self._drawn:
             lineup.valid_until = -math.inf
         groups.sort(key=lineup.violating.isdisjoint)
@@ -184,7 +184,7 @@ class Preemption(Clearing):
                     violating.add(placement)
         return violating, bool(drawn)
 
-    def _group(self, placements: list[Placement]) -> tuple[list[list[Placement]], bool]:
+    def _group(self, placements: list[Placement]) -> list[list[Placement]]:
         """Members that their gang cannot spare go together, and only after others of their priority."""
         by_gang: dict[Standing, list[Placement]] = {}
         loose: list[Placement] = []
@@ -192,7 +192,7 @@ class Preemption(Clearing):
             standing = self._standings.of(placement)
             (by_gang.setdefault(standing, []) if standing else loose).append(placement)
         if not by_gang:
-            return [[placement] for placement in loose], False
+            return [[placement] for placement in loose]
         ranked = [((-each.pod.priority, 0, self._importance(each)), [each]) for each in loose]
         for standing, members in by_gang.items():
             spares = standing.spares(members[::-1], self._taken)
@@ -203,4 +203,4 @@ class Preemption(Clearing):
             elif needed and all(map(self._may_evict, standing.members)):
                 top = max(member.pod.priority for member in standing.members)
                 ranked.append(((-top, -len(standing.members), self._importance(needed[0])), needed))
-        return [group for _, group in sorted(ranked, key=lambda entry: entry[0])], True
+        return [group for _, group in sorted(ranked, key=lambda entry: entry[0])]

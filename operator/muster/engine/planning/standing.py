@@ -70,6 +70,10 @@ class Standings:
             self._known[gang] = self._take(gang, placement.pod)
         return self._known[gang]
 
+    def is_member(self, placement: Placement) -> bool:
+        """Whether the pod names a gang, which may get a standing while the pod stays as it is."""
+        return placement.pod.uid in self._gangs.by_member
+
     def broken_by(self, victims: Collection[Placement], gone: Collection[Placement] = ()) -> list[Standing]:
         """The gangs of these victims that would lack their quorum without them."""
         standings = {standing: None for victim in victims if (standing := self.of(victim))}
