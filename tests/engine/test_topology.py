@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 from muster.api.names import REQUIRED_TOPOLOGY_ANNOTATION
+from muster.objects.times import timestamp
 from tests.builders import RACK, ZONE, node, pod, pod_group
 from tests.engine.cast import HIGH, annotated, away_from, gang, near, role, slots
-from tests.world import World, members
+from tests.world import START, World, members
 
 REQUIRED = {"topology": {"required": RACK}}
 
@@ -104,3 +105,13 @@ def test_a_spare_member_is_freed_from_a_domain_that_no_longer_exists():
     world = World(node("a0", gpus=2, rack="a"), *gang("g", 3, minimum=2, spec=REQUIRED)).add(*racks(b=1))
     assert "g-2" not in world.bound()
     assert world.delete("a0", kind="Node").bound()["g-2"] == "b0"
+
+
+def test_nobody_is_evicted_while_a_domain_beyond_the_budget_is_being_left(monkeypatch):
+    monkeypatch.setattr("muster.engine.planning.planner.BUDGET", 1)
+    low = {name: pod(f"low-{name}", gpus=1, node=name) for name in ("a0", "a1", "b0", "b1", "b2", "c0", "c1")}
+    for name in ("c0", "c1"):
+        low[name]["metadata"]["deletionTimestamp"] = timestamp(START + 30)
+    world = World(*racks(a=2, b=3, c=2), *low.values(), *gang("g", 2, spec=REQUIRED, priority=HIGH))
+    assert not world.evicted
+    assert spread(world.let_victims_go()) == {"c": 2}

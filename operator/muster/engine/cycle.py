@@ -23,6 +23,7 @@ from muster.framework.diagnosis import Diagnosis, availability
 from muster.framework.plugin import Preempt
 from muster.framework.runtime import call
 from muster.state.arrays import Mask
+from muster.state.occupants import Occupants
 from muster.state.placement import Placement
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -221,7 +222,10 @@ class Cycle:
         if (with_victims if self.unit.gang else with_victims & self.diagnosis.resolvable).any():
             if self.unit.framework.profile.spec.extenders:
                 self._have_victims_reviewed(licence)
-            plan = self.planner.by_clearing(preemption)
+            coming = None
+            if self.unit.spec.required_topology:
+                coming = self.planner.nominated() | self._cluster.index(Occupants).leaving()
+            plan = self.planner.by_clearing(preemption, coming=coming)
             if plan is None and self.unit.is_quorum:
                 remarks.append("No evictions would make room for the whole gang.")
         if plan is None and not self.unit.is_quorum:

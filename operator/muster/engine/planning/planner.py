@@ -53,6 +53,12 @@ class Planner:
         found = (placements.get(uid) for uid in (gang.members if gang else ()))
         return [placement for placement in found if placement and placement.leaves_by is None]
 
+    def nominated(self) -> Mask:
+        mask = np.zeros_like(self._nodes.present)
+        infos = (self._nodes.find(name) for member in self.members if (name := member.pending.nominated_node))
+        mask[[info.row for info in infos if info]] = True
+        return mask
+
     def topology(self) -> Topology:
         anchors = [placement.row for placement in self._placed]
         return Topology(self._nodes, self._unit.spec, self.kinds, self._unit.need.total, anchors)
@@ -77,13 +83,20 @@ class Planner:
                 return plan
         return None
 
-    def by_clearing(self, clearing: Clearing, near: Mask | None = None) -> Plan | None:
-        """The cheapest plan among the required domains that there is budget to compare."""
+    def by_clearing(
+        self, clearing: Clearing, near: Mask | None = None, coming: Mask | None = None
+    ) -> Plan | None:
+        """The cheapest plan among the required domains that there is budget to compare.
+
+        Domains with room `coming` go first, and none of them is passed over for a plan that evicts.
+        """
         best: tuple[Cost, Plan] | None = None
         limit = self.effort.spent + BUDGET
-        for scope in self.topology().roomiest_first():
+        for scope in self.topology().roomiest_first(coming):
             if best and self.effort.spent > limit:
-                break
+                evicts = any(victim.leaves_by is None for victim in best[1].victims)
+                if not (evicts and coming is not None and (scope & coming).any()):
+                    break
             if near is not None and not (scope & near).any():
                 continue
             search = self._search(scope, clearing)

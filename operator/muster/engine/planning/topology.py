@@ -42,15 +42,19 @@ class Topology:
         for domain in self._required_domains(self.everywhere):
             yield from self._spans(domain, self._preferred)
 
-    def roomiest_first(self) -> Iterator[Mask]:
-        """Every required domain, whether or not it has the free room."""
+    def roomiest_first(self, coming: Mask | None = None) -> Iterator[Mask]:
+        """Every required domain, whether or not it has the free room. Nodes with room `coming` count most."""
         if not self._required:
             yield self.everywhere
             return
         codes = self._nodes.label(self._required).codes
         fits = np.minimum(self._by_domain(self._required, self.everywhere), self._sizes).sum(axis=0)
         in_play = np.unique(codes[self.everywhere])
-        for code in in_play[np.argsort(-fits[in_play], kind="stable")]:
+        order = in_play[np.argsort(-fits[in_play], kind="stable")]
+        if coming is not None:
+            counts = np.bincount(codes[coming & self.everywhere], minlength=len(fits))
+            order = order[np.argsort(-counts[order], kind="stable")]
+        for code in order:
             yield self.everywhere & (codes == code)
 
     def _required_domains(self, within: Mask) -> Iterator[Mask]:
