@@ -95,7 +95,9 @@ class Cycle:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """Of the first member."""
-        member = self.members[0]
+        return self._diagnose(self.members[0])
+
+    def _diagnose(self, member: Member) -> Diagnosis:
         diagnosis = member.attempt.diagnose()
         for reason, rows in member.advice.rejected.items() if member.advice else ():
             diagnosis.reject(EXTENDER, reason, rows)
@@ -175,21 +177,32 @@ class Cycle:
 
     def _post_filter(self) -> tuple[Licence | None, list[str]]:
         """Returns leave to preempt, if a plugin gives it, and what the plugins have to say."""
+        speaker = min(self.members, key=lambda each: each.pod.may_preempt)
+        if not self._nodes.count or (speaker.attempt.refusal and not self.unit.is_quorum):
+            return None, []
+        preempt, remarks = self._run_post_filter(speaker)
+        if self.unit.is_quorum:
+            # One member answers for the gang, but a plugin may be able to help any kind of member.
+            for kind in self.planner.kinds:
+                if speaker not in kind.members:
+                    self._run_post_filter(kind.sample)
+            remarks = [] if preempt else remarks[-1:]
+        return self._licence(preempt) if preempt else None, remarks
+
+    def _run_post_filter(self, member: Member) -> tuple[Preempt | None, list[str]]:
         framework = self.unit.framework
-        member = min(self.members, key=lambda each: each.pod.may_preempt)
+        diagnosis = self.diagnosis if member is self.members[0] else self._diagnose(member)
         remarks: list[str] = []
-        if not self._nodes.count or (member.attempt.refusal and not self.unit.is_quorum):
-            return None, remarks
         with framework.timer(framework.name, "PostFilter"):
             for plugin in framework.post_filter:
                 result = call(
-                    "PostFilter", plugin, plugin.post_filter, member.attempt.state, member.pod, self.diagnosis
+                    "PostFilter", plugin, plugin.post_filter, member.attempt.state, member.pod, diagnosis
                 )
                 if isinstance(result, Preempt):
-                    return self._licence(result), remarks if not self.unit.is_quorum else []
+                    return result, remarks
                 if result is not None and result.reason:
                     remarks.append(result.reason)
-        return None, remarks[-1:] if self.unit.is_quorum else remarks
+        return None, remarks
 
     def _licence(self, preempt: Preempt) -> Licence:
         context, unit = self._context, self.unit

@@ -242,3 +242,15 @@ def test_of_two_like_preemptors_the_one_whose_device_is_released_starts(first):
     world.add(*with_own_claims([pod(f"high-{index}", priority=9) for index in range(2)]))
     release_claims(world.delete(world.evicted[first]))
     assert list(world.bound("high")) == [f"high-{first}"]
+
+
+@pytest.mark.parametrize("tied", [0, 1])
+def test_an_unused_claim_that_ties_any_member_to_the_wrong_node_is_deallocated(tied):
+    world = World(device_class(), node("a", cpu="1"), resource_slice("a", 1), claim("c0"), claim("c1"))
+    world.add(using(pod("old"), f"c{tied}")).delete("old")
+    unused = world.get(f"c{tied}", "ResourceClaim")
+    del unused["status"]["reservedFor"]
+    world.store(unused)
+    pods = [using(each, f"c{index}") for index, each in enumerate(members("g", 2, cpu="2"))]
+    world.add(node("b"), resource_slice("b", 2), pod_group("g", 2), *pods)
+    assert world.bound() == {"g-0": "b", "g-1": "b"}
