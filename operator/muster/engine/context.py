@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from muster.engine.decisions import Decision
 from muster.engine.gang import Gangs
 from muster.engine.holds import Hold, Holds, Nomination
+from muster.engine.leftovers import Leftovers
 from muster.engine.observer import Observer
 from muster.engine.planning.standing import Standings
 from muster.engine.queue import Queue
@@ -15,7 +16,6 @@ from muster.engine.unit import PendingPod
 from muster.framework import events
 from muster.framework.handle import Handle
 from muster.framework.runtime import Framework
-from muster.plugins.dynamic_resources.ledger import Ledger
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
 
@@ -49,7 +49,9 @@ class Context:
         self.timers = Timers()
         self.queue = Queue(self.timers, self.observer, self.now)
         self.decisions: list[Decision] = []
-        self.cluster.index(Ledger).on_release = self._claims_released
+        self.pending: dict[str, PendingPod] = {}
+        """Every unbound pod, by UID."""
+        self.leftovers = Leftovers(self.cluster, self.pending, self._claims_released)
 
     def standings(self) -> Standings:
         return Standings(self.cluster, self.gangs, self.holds.by_pod, self.frameworks.get)
@@ -67,6 +69,7 @@ class Context:
     def vacate(self, placement: Placement) -> None:
         """Take a pod off its node for good."""
         self.cluster.remove(placement)
+        self.leftovers.note(placement, self.now())
         self.cluster.nodes.release_if_unused(placement.row)
         self.opened(placement.row, events.ASSIGNED_POD_DELETE, lasting=not placement.pod.is_batch)
         self.announce(events.ClusterEvent(events.ASSIGNED_POD_DELETE, placement.pod, None))
@@ -74,6 +77,7 @@ class Context:
     def _claims_released(self, uid: str) -> None:
         """The queue would wake only the first of the preemptors that are alike, whoever's victim this was."""
         for hold in self.holds.awaiting(uid):
+            hold.leftovers.pop(uid, None)
             self.queue.wake(hold.unit, "ResourceClaimUpdate")
 
     def release(self, hold: Hold | None, successor: list[Placement] | None = None) -> None:

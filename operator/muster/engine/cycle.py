@@ -229,6 +229,17 @@ class Cycle:
         )
 
     def _preempt(self, licence: Licence, remarks: list[str]) -> Plan | None:
+        leftovers = self._context.leftovers
+        coming = leftovers.coming(self.unit, self._now)
+        if not coming:
+            return self._make_room(licence, remarks)
+        with leftovers.presumed_released(coming):
+            plan = self.planner.on_free_room() or self._make_room(licence, remarks)
+        if plan:
+            plan.leftovers = leftovers.needed_by(plan.placements, coming)
+        return plan if plan and (plan.victims or plan.leftovers) else None
+
+    def _make_room(self, licence: Licence, remarks: list[str]) -> Plan | None:
         preemption = self._preemption(licence)
         with_victims = preemption.with_victims()
         plan = None

@@ -133,7 +133,9 @@ class Dispatcher:
         if isinstance(hold, Reservation):
             message = f"{message} {reservations.describe(hold)}"
         elif isinstance(hold, Nomination) and unit.is_quorum:
-            reason, message = "Preempting", f"waiting for {_names(hold.remaining(context.cluster))} to leave."
+            remaining = hold.remaining(context.cluster)
+            awaited = f"{_names(remaining)} to leave" if remaining else "devices to be released"
+            reason, message = "Preempting", f"waiting for {awaited}."
         if unit.outstayed:
             message = (
                 f"{message} The grace period of {_names(unit.outstayed)} has ended, but it has not left."
@@ -169,7 +171,7 @@ class Dispatcher:
             pending.nominated_node = ""
         for member, placement in zip(plan.members, plan.placements, strict=True):
             member.pending.nominated_node = context.cluster.nodes.infos[placement.row].name
-        context.holds.add(Nomination(unit, plan.placements, plan.victims))
+        context.holds.add(Nomination(unit, plan.placements, plan.victims, plan.leftovers))
         self._displace(unit, plan.placements)
 
     def _evict(self, unit: Unit, hold: Nomination) -> None:

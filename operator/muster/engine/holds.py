@@ -30,6 +30,8 @@ class Hold:
         self.rows = {placement.row for placement in placements}
         self.awaited_uids: set[str] = set()
         """Of the pods whose room or devices it is to have."""
+        self.leftovers: dict[str, float] = {}
+        """Those of them that are gone but still have devices, each with when the wait for that ends."""
         self.lifted = True
         self.disturbed = False
         """Whether its room may have gone to another since it was planned."""
@@ -41,11 +43,18 @@ class Hold:
 class Nomination(Hold):
     """Room that victims are leaving. It is never lent."""
 
-    def __init__(self, unit: Unit, placements: list[Placement], victims: list[Placement]) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        placements: list[Placement],
+        victims: list[Placement],
+        leftovers: dict[str, float] | None = None,
+    ) -> None:
         super().__init__(unit, placements)
         self.victims = victims
         self.rows |= {victim.row for victim in victims}
-        self.awaited_uids = {victim.pod.uid for victim in victims}
+        self.leftovers = leftovers or {}
+        self.awaited_uids = {victim.pod.uid for victim in victims} | self.leftovers.keys()
         self.eviction: Evict | None = None
 
     def remaining(self, cluster: Cluster) -> list[Placement]:
@@ -53,8 +62,8 @@ class Nomination(Hold):
 
     def deadline(self, cluster: Cluster) -> float | None:
         """When the first of the victims that are still there will have outstayed the unit's patience."""
-        ends = [victim.leaves_by or 0.0 for victim in self.remaining(cluster)]
-        return min(ends) + self.unit.timeout if ends else None
+        ends = [(victim.leaves_by or 0.0) + self.unit.timeout for victim in self.remaining(cluster)]
+        return min((*ends, *self.leftovers.values()), default=None)
 
 
 class Reservation(Hold):

@@ -12,7 +12,6 @@ from muster.engine.extenders import Consultations
 from muster.engine.observer import Observer
 from muster.engine.reports import Reporter
 from muster.engine.roster import Roster
-from muster.engine.unit import PendingPod
 from muster.engine.watched import Watched
 from muster.framework import events
 from muster.framework.events import ClusterEvent
@@ -45,7 +44,7 @@ class Scheduler:
         self.context = context = Context(now, rng, observer or Observer(), backoff or Backoff())
         self.cluster = context.cluster
         self.watched = Watched(registry)
-        self.pending: dict[str, PendingPod] = {}
+        self.pending = context.pending
         self.barrier = Barrier(context, notify)
         self.reporter = Reporter(context, self.barrier, self.pending)
         self._consultations = Consultations(context)

@@ -254,3 +254,22 @@ def test_an_unused_claim_that_ties_any_member_to_the_wrong_node_is_deallocated(t
     pods = [using(each, f"c{index}") for index, each in enumerate(members("g", 2, cpu="2"))]
     world.add(node("b"), resource_slice("b", 2), pod_group("g", 2), *pods)
     assert world.bound() == {"g-0": "b", "g-1": "b"}
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("upset", ["restart", "newcomer"])
+def test_nobody_else_is_evicted_between_a_victims_deletion_and_the_release_of_its_claim(upset, size):
+    world = gpu_world(*holders(4), a=1, b=1, c=1, d=1).add(*gang(size, priority=9))
+    victims = list(world.evicted)
+    emptied = world.bound()[victims[0]]
+    world.delete(victims[0])
+    world.restart() if upset == "restart" else world.add(pod("agent", node=emptied, priority=99))
+    assert world.let_victims_go().evicted == victims
+    assert len(release_claims(world).bound("g")) == size
+
+
+def test_a_finished_pods_claim_is_waited_for_until_the_timeout():
+    world = gpu_world(*holders(2), a=1, b=1).end("low-0").add(*gang(1, priority=9))
+    assert world.gang_message("g") == "waiting for devices to be released."
+    assert not world.advance(59).evicted
+    assert world.advance(1).evicted == ["low-1"]

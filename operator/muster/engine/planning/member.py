@@ -60,6 +60,8 @@ class Plan:
     placements: list[Placement]
     victims: list[Placement] = field(default_factory=list)
     """The pods that must be gone first."""
+    leftovers: dict[str, float] = field(default_factory=dict)
+    """The pods that are gone, but whose devices must be released first. See `Leftovers.coming`."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Which claim has which devices: by what is stored, by what placements count on, and in trials."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
@@ -61,6 +62,40 @@ class Ledger(Index):
 
     def reserved_for(self, pod: Pod) -> list[Claim]:
         return list(self._reserved.get(pod.uid, ()))
+
+    def consumers(self) -> Iterable[str]:
+        """The UIDs for which any claim is reserved."""
+        return self._reserved.keys()
+
+    @contextmanager
+    def without(self, uids: Iterable[str]) -> Iterator[None]:
+        """Meanwhile these consumers, none of which is placed, count as released."""
+        absent = set(uids)
+        claims = {claim for uid in absent for claim in self._reserved[uid]}
+        self._absent |= absent
+        try:
+            for claim in claims:
+                self._settle(claim)
+            yield
+        finally:
+            self._absent -= absent
+            for claim in claims:
+                self._settle(claim)
+
+    def in_the_way(self, uids: Iterable[str], placements: Iterable[Placement]) -> list[str]:
+        """Those of the consumers that have a claim, or a device, that one of the placements has chosen."""
+        chosen = {
+            claim: each for placed in placements for claim, each in placed.choices.get(NAME, {}).items()
+        }
+        devices = {device for allocation in chosen.values() for device in allocation.devices}
+        return [
+            uid
+            for uid in uids
+            if any(
+                claim in chosen or (claim.stored and not devices.isdisjoint(claim.stored.devices))
+                for claim in self._reserved[uid]
+            )
+        ]
 
     def allocation(self, claim: Claim) -> Allocation | None:
         """What a pod that came now would have to go along with."""
