@@ -1,5 +1,7 @@
 """Who is evicted for whom."""
 
+import random
+
 import pytest
 
 from muster.engine.decisions import Evict
@@ -244,3 +246,28 @@ def test_pods_that_became_a_gang_after_an_earlier_preemption_go_whole(declared_b
     world = World(*slots(3), *pods, pod("least", gpus=1, node="n2"), URGENT).let_victims_go()
     world.add(*late).add(pod("next", gpus=1, priority=HIGH))
     assert sorted(world.evicted) == ["least", "v-0", "v-1"]
+
+
+def crowded(seed):
+    """A few nodes, nearly full of pods of mixed sizes and priorities, and a high gang of mixed sizes."""
+    rng, manifests = random.Random(seed), []
+    for name in "abcd"[: rng.randint(2, 4)]:
+        manifests.append(node(name, gpus=(left := rng.randint(3, 8))))
+        while left:
+            left -= (size := rng.randint(1, min(left, 4)))
+            if rng.random() < 0.85:
+                manifests.append(pod(f"{name}{left}", gpus=size, node=name, priority=rng.randint(0, 3)))
+    pods = [pod(f"g-{i}", gpus=rng.randint(1, 5), group="g", priority=HIGH) for i in range(rng.randint(2, 4))]
+    return World(*manifests, pod_group("g", len(pods)), *pods)
+
+
+@pytest.mark.parametrize("upset", ["restart", "newcomer"])
+def test_a_plan_that_still_fits_is_kept(upset):
+    worlds = [world for world in map(crowded, range(100)) if world.evicted]
+    assert len(worlds) > 30
+    for world in worlds:
+        evicted, nominated = list(world.evicted), world.get("g-0")["status"]["nominatedNodeName"]
+        world.restart() if upset == "restart" else world.add(pod("agent", node=nominated, priority=HIGH))
+        assert world.evicted == evicted
+        assert world.let_victims_go().bound("g")
+        assert world.evicted == evicted

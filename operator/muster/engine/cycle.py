@@ -241,8 +241,9 @@ class Cycle:
 
     def _make_room(self, licence: Licence, remarks: list[str]) -> Plan | None:
         preemption = self._preemption(licence)
+        if plan := self.planner.as_nominated(preemption):
+            return plan
         with_victims = preemption.with_victims()
-        plan = None
         if (with_victims if self.unit.gang else with_victims & self.diagnosis.resolvable).any():
             if self.unit.framework.profile.spec.extenders:
                 self._have_victims_reviewed(licence)

@@ -158,8 +158,8 @@ class Dispatcher:
     def _note_outstayers(self, unit: Unit, failure: Failure) -> None:
         context, hold = self._context, unit.hold
         if isinstance(hold, Nomination) and not failure.keeps_hold:
-            late = [each for each in hold.remaining(context.cluster) if each.leaves_by is not None]
-            if late := [each for each in late if (each.leaves_by or 0) + unit.timeout <= context.now()]:
+            remaining = hold.remaining(context.cluster)
+            if late := [each for each in remaining if unit.has_given_up_on(each, context.now())]:
                 context.observer.wait_timed_out(unit.framework.name)
                 unit.outstayed += late
         unit.outstayed = [each for each in unit.outstayed if not context.cluster.has_left(each.pod)]

@@ -67,6 +67,8 @@ class Scheduler:
     def take_over(self) -> None:
         """Call once, when everything has been listed and this scheduler may write."""
         for pending in self.pending.values():
+            # A standby may have known the pod since before it was nominated.
+            pending.nominated_node = pending.pod.nominated_node
             # PreEnqueue is where a plugin finds what an earlier leader had claimed for a pod.
             if pending.pod.shape.resource_claims:
                 self.roster.reconsider(pending, "ForceActivate")

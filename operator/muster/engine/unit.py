@@ -147,5 +147,9 @@ class Unit:
         runtimes = [pod.runtime for pod in self.pods if pod.is_batch and pod.runtime is not None]
         return max(runtimes) if len(runtimes) == len(self.members) else None
 
+    def has_given_up_on(self, placement: Placement, now: float) -> bool:
+        """Whether a pod that is leaving has outstayed its grace period by the unit's timeout."""
+        return placement.leaves_by is not None and placement.leaves_by + self.timeout <= now
+
     def __str__(self) -> str:
         return f"gang {self.gang.key}" if self.gang and self.is_quorum else f"pod {self.members[0].pod.key}"

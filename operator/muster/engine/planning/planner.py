@@ -15,6 +15,7 @@ from muster.framework.runtime import call
 from muster.objects.quantity import describe_shortage
 from muster.state.arrays import Mask
 from muster.state.cluster import Cluster
+from muster.state.occupants import Occupants
 from muster.state.placement import Placement
 
 BUDGET = 4000
@@ -81,6 +82,42 @@ class Planner:
                 self.gave_up |= search.gave_up
             if plan:
                 return plan
+        return None
+
+    def as_nominated(self, clearing: Clearing) -> Plan | None:
+        """The standing plan, if the quorum still fits once the pods that are leaving in time have left."""
+        if not any(member.pending.nominated_node for member in self.members):
+            return None
+        unit, nominated = self._unit, self.nominated()
+        rows = nominated
+        if unit.is_quorum and any(kind.sample.attempt.distant for kind in self.kinds):
+            rows = self._nodes.present  # A pod on any node may be in a member's way.
+        leaving = [
+            each
+            for row in (rows & self._cluster.index(Occupants).leaving()).nonzero()[0]
+            for each in self._nodes.infos[row].placements.values()
+            if each.leaves_by is not None and not unit.has_given_up_on(each, self._now)
+        ]
+        seated = (
+            Kind([each for each in kind.members if each.pending.nominated_node], kind.role)
+            for kind in self.kinds
+        )
+        kinds = [kind for kind in seated if kind.members]
+        for scope in self.topology().roomiest_first() if leaving else ():
+            if not (scope & nominated).any():
+                continue
+            search = Search(kinds, unit.need, scope, self._chooser, self.effort, self._now, is_early=True)
+            with self._cluster.transaction() as transaction:
+                for placement in leaving:
+                    transaction.remove(placement)
+                plan = search.run(transaction, BUDGET // 2)
+                if plan is None or self._lacks_min_resources(plan, scope):
+                    continue
+                plan.victims = leaving
+                lighter = reprieve(plan, search, clearing, transaction)
+            kept = confirm(lighter, search, self._cluster) or plan
+            if kept.victims:
+                return kept
         return None
 
     def by_clearing(

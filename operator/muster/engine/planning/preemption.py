@@ -103,10 +103,9 @@ class Preemption(Clearing):
         approved = member.advice.victims.get(info.row) if member.advice and member.advice.victims else None
         evictable, leaving = [], []
         for placement in info.placements.values():
-            leaves_by = placement.leaves_by
-            if leaves_by is not None:
-                if (gives_up := leaves_by + self._unit.timeout) > self.now:
-                    lineup.valid_until = min(lineup.valid_until, gives_up)
+            if placement.leaves_by is not None:
+                if not self._unit.has_given_up_on(placement, self.now):
+                    lineup.valid_until = min(lineup.valid_until, placement.leaves_by + self._unit.timeout)
                     leaving.append([placement])
             elif self._may_evict(placement) and (approved is None or placement.pod.uid in approved):
                 evictable.append(placement)

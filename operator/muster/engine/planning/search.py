@@ -51,6 +51,8 @@ class Search:
     clearing: Clearing | None = None
     """With it, a member that finds no free room may have pods cleared out of its way."""
     pack: bool = False
+    is_early: bool = False
+    """Whether the room is not free yet, though there is no clearing to do."""
     gave_up: bool = False
     steps: list[Step] = field(default_factory=list)
 
@@ -128,7 +130,7 @@ class Search:
     def _allowed(self, member: Member) -> Mask:
         if member.advice is None:
             return self.scope
-        if self.clearing is None:
+        if self.clearing is None and not self.is_early:
             return self.scope & member.advice.accepted
         # The extenders will be asked again, about the cleared nodes too, before anything is bound.
         barred: Mask = np.logical_or.reduce([~self.scope, *member.advice.rejected.values()])
