@@ -119,14 +119,18 @@ class Snapshot:
             if all(priority(each) < rank for each in (pod, *fellows(pod)))
         }
 
+    def is_stalled(self, gang):
+        return bool(gang and self.spec(gang) and self.pending(gang)) and not self.has_quorum(gang)
+
     def transient(self, member, may_preempt=False):
-        """The pods that a gang might outlast: batch pods, and perhaps those that it may evict."""
+        """The pods that a gang might outlast: batch pods that can end, and perhaps those that it may evict."""
         return {
             key
             for key, pod in self.pods.items()
             if gang_of(pod) != gang_of(member)
             and (
-                pod["spec"]["restartPolicy"] == "Never" or (may_preempt and priority(pod) <= priority(member))
+                (pod["spec"]["restartPolicy"] == "Never" and not self.is_stalled(gang_of(pod)))
+                or (may_preempt and priority(pod) <= priority(member))
             )
         }
 

@@ -154,3 +154,27 @@ def test_nobody_preempts_in_order_to_backfill():
     ]
     world = World(*slots(2), *pods, *gang("g", 2, priority=HIGH)).add(batch("short", runtime=10))
     assert not world.evicted
+
+
+@pytest.mark.parametrize("build", [pod, batch])
+def test_nothing_is_kept_behind_a_victim_that_has_outstayed_the_timeout(build):
+    world = World(*slots(2), *running("stuck", 1, build), *gang("g", 2, priority=HIGH)).advance(500)
+    assert world.evicted == ["stuck-0"]
+    assert world.add(pod("small", gpus=1)).bound("small")
+
+
+def test_a_reservation_ends_when_a_pod_that_it_awaits_outstays_the_timeout():
+    world = World(*slots(2), *running("old", 1, batch), *gang("g", 2, preemptionPolicy="Never")).advance(300)
+    stuck = world.get("old-0")
+    stuck["metadata"]["deletionTimestamp"] = timestamp(world.now + 30)
+    assert not world.add(stuck, pod("small", gpus=1)).advance(89).bound("small")
+    assert world.advance(1).bound("small")
+
+
+def test_a_gang_is_waited_for_only_while_it_has_the_members_to_finish():
+    world = World(*slots(4), *gang("old", 3, restartPolicy="Never")).advance(10)
+    world.add(*gang("g", 4, priority=HIGH, preemptionPolicy="Never"))
+    world.end("old-0", phase="Failed").add(batch("old-3", group="old"))
+    assert len(world.bound("old")) == 3
+    assert not world.add(pod("small", gpus=1)).bound("small")
+    assert len(world.end(*world.bound("old")).bound("g")) == 4

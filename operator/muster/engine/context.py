@@ -71,7 +71,10 @@ class Context:
         self.cluster.remove(placement)
         self.leftovers.note(placement, self.now())
         self.cluster.nodes.release_if_unused(placement.row)
-        self.opened(placement.row, events.ASSIGNED_POD_DELETE, lasting=not placement.pod.is_batch)
+        is_overdue = placement.leaves_by is not None and placement.leaves_by < self.now()
+        self.opened(
+            placement.row, events.ASSIGNED_POD_DELETE, lasting=is_overdue or not placement.pod.is_batch
+        )
         self.announce(events.ClusterEvent(events.ASSIGNED_POD_DELETE, placement.pod, None))
 
     def _claims_released(self, uid: str) -> None:

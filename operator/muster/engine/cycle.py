@@ -216,8 +216,9 @@ class Cycle:
                     uids += rival.members
         found = (self._cluster.placements.get(uid) for uid in uids)
         equals = [each for each in found if each and each.pod.priority == unit.priority]
-        return Licence(unit, preempt.candidates, equals, self._exempt(), context.standings())
+        return Licence(unit, preempt.candidates, equals, self._exempt, context.standings())
 
+    @cached_property
     def _exempt(self) -> Container[str]:
         """The pods that are not there to be cleared away: those only held for, and the unit's own gang."""
         held, gang = self._context.holds.by_pod, self.unit.gang
@@ -284,7 +285,9 @@ class Cycle:
 
     def _reserve(self, licence: Licence | None, failure: Failure) -> None:
         """A gang that has room kept waits only for the pods on those nodes, which bounds its wait."""
-        if isinstance(self.unit.hold, Reservation) and self.unit.hold.awaits_release(self._cluster):
+        if isinstance(hold := self.unit.hold, Reservation) and hold.releases(
+            self._context.leftovers, self._now
+        ):
             failure.keeps_hold = True
             return
         self._present(Purpose.RESERVE)
@@ -295,11 +298,19 @@ class Cycle:
         for only in (kept, None) if tenure else (None,):
             preemption = self._preemption(licence) if licence else None
             draining = Draining(
-                self._cluster, self.planner.effort, self._now, self._exempt(), preemption, only
+                self._cluster, self.planner.effort, self._now, self._will_end, preemption, only
             )
             if draining.candidates.any() and (plan := self.planner.by_clearing(draining, near=only)):
                 failure.reservation, failure.awaited = plan, draining.awaited(plan.victims)
                 return
+
+    def _will_end(self, placement: Placement) -> bool:
+        if placement.pod.uid in self._exempt:
+            return False
+        if placement.leaves_by is not None:
+            return not self.unit.has_given_up_on(placement, self._now)
+        gang = self._context.gangs.by_member.get(placement.pod.uid)
+        return placement.pod.is_batch and not (gang and gang.is_stalled)
 
     def _kept_for(self) -> str:
         """Names a gang whose kept room the first member could have had."""

@@ -51,6 +51,8 @@ class Gang:
         """By whether the group is the community's."""
         self.started = False
         """Whether the current run is known to have had its quorum bound."""
+        self.is_stalled = False
+        """Whether it is below its quorum with members pending, so that those it has placed will not end."""
         self.evicted: set[str] = set()
         """The UIDs of members that are being evicted, though the watch may not show it yet."""
         self.highest_priority = -math.inf

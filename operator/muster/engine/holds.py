@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from muster.engine.decisions import Evict
 from muster.engine.gang import Tenure
+from muster.engine.leftovers import Leftovers
 from muster.engine.unit import Unit
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
@@ -86,10 +87,10 @@ class Reservation(Hold):
         # A preemptor cannot say when it will start, and so neither when it will end.
         return self.is_open_to(other, now) or (purpose is Purpose.START and self._lends_to(other, now))
 
-    def awaits_release(self, cluster: Cluster) -> bool:
-        """Whether a pod has ended but its devices are not free yet, which no new plan could foresee."""
-        ended = (each.pod for each in self.awaited if each.pod.uid not in cluster.placements)
-        return not all(map(cluster.has_left, ended))
+    def releases(self, leftovers: Leftovers, now: float) -> list[float]:
+        """When the wait ends for each pod that has ended with its devices not free yet."""
+        coming = leftovers.coming(self.unit, now)
+        return [coming[each.pod.uid] for each in self.awaited if each.pod.uid in coming]
 
     def is_open_to(self, other: Unit, now: float) -> bool:
         is_equal = other.priority == self.unit.priority

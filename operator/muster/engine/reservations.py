@@ -71,6 +71,10 @@ class Reservations:
             lent = (context.cluster.placements.get(uid) for uid in gang.tenure.lent)
             moments += (each.ends_by for each in lent if each and each.ends_by)
             moments.append(gang.tenure.since + unit.rules.max_reservation_seconds)
+        if isinstance(hold := unit.hold, Reservation):
+            staying = (each for each in hold.awaited if each.pod.uid in context.cluster.placements)
+            moments += (each.leaves_by + unit.timeout for each in staying if each.leaves_by is not None)
+            moments += hold.releases(context.leftovers, context.now())
         return min((moment for moment in moments if moment > context.now()), default=None)
 
     def _begin(self, unit: Unit, gang: Gang, awaited: list[Placement]) -> Tenure:

@@ -214,6 +214,7 @@ class Roster:
         lacking = need(spec, census.counted) if spec else None
         self._track_start(gang, spec, census)
         self._track_priority(gang, census)
+        self._track_stall(gang, census, lacking)
         self._reporter.gang_changed(gang)
         if self._recall_flights(gang, spec, census):
             return
@@ -280,8 +281,14 @@ class Roster:
         gang.highest_priority = max((pod.priority for pod in census.placed), default=-math.inf)
         self._expose([pod for pod in census.placed if pod.priority < max(before, gang.highest_priority)])
 
+    def _track_stall(self, gang: Gang, census: Census, lacking: Need | None) -> None:
+        is_stalled = bool(lacking and lacking.total) and 0 < len(census.placed) < len(census.live)
+        if is_stalled != gang.is_stalled:
+            gang.is_stalled = is_stalled
+            self._expose(census.placed)
+
     def _expose(self, pods: list[Pod]) -> None:
-        """Wake those that may now be able to evict these pods."""
+        """Wake those that may now think otherwise about evicting these pods, or waiting for them."""
         placements = (self._context.cluster.placements.get(pod.uid) for pod in pods)
         if rows := [each.row for each in placements if each]:
             self._context.queue.changes.opened(rows, events.ASSIGNED_POD_UPDATE)

@@ -273,3 +273,12 @@ def test_a_finished_pods_claim_is_waited_for_until_the_timeout():
     assert world.gang_message("g") == "waiting for devices to be released."
     assert not world.advance(59).evicted
     assert world.advance(1).evicted == ["low-1"]
+
+
+def test_devices_are_not_kept_for_ever_behind_a_claim_that_is_never_released():
+    world = gpu_world(*holders(1, restartPolicy="Never"), *gang(2, preemptionPolicy="Never"), a=2).advance(
+        300
+    )
+    world.end("low-0").add(*with_own_claim(pod("small")))
+    assert not world.advance(59).bound("small")
+    assert world.advance(1).bound("small")

@@ -1,7 +1,7 @@
 """Which batch pods a gang should wait out."""
 
 import math
-from collections.abc import Container
+from collections.abc import Callable
 
 from muster.engine.planning.clearing import Clearing, Cost, Lineup
 from muster.engine.planning.member import Effort, Member
@@ -23,12 +23,12 @@ class Draining(Clearing):
         cluster: Cluster,
         effort: Effort,
         now: float,
-        exempt: Container[str],
+        will_end: Callable[[Placement], bool],
         preemption: Preemption | None,
         only: Mask | None,
     ) -> None:
         super().__init__(cluster, effort, now)
-        self._exempt = exempt
+        self._will_end = will_end
         self._preemption = preemption
         self._only = only
         self._evictable: set[Placement] = set()
@@ -51,11 +51,7 @@ class Draining(Clearing):
         evictable = [each for group in groups for each in group if each.leaves_by is None]
         self._evictable.update(evictable)
         ending = [
-            each
-            for each in info.placements.values()
-            if (each.pod.is_batch or each.leaves_by is not None)
-            and each not in self._evictable
-            and each.pod.uid not in self._exempt
+            each for each in info.placements.values() if each not in self._evictable and self._will_end(each)
         ]
         ending.sort(key=self._end, reverse=True)
         return Lineup([[each] for each in (*ending, *evictable)])
