@@ -271,3 +271,13 @@ def test_a_plan_that_still_fits_is_kept(upset):
         assert world.evicted == evicted
         assert world.let_victims_go().bound("g")
         assert world.evicted == evicted
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_gang_that_has_evicted_starts_though_the_surplus_of_its_min_resources_is_taken(restarts):
+    world = World(node("a", cpu="4"), node("b", cpu="1"), pod("low", cpu="4", node="a"))
+    world.add(pod_group("g", 2, minResources={"cpu": "5"}), *members("g", 2, cpu="2", priority=HIGH))
+    world.add(pod("equal", cpu="1", priority=HIGH))
+    if restarts:
+        world.restart()
+    assert world.let_victims_go().bound() == {"g-0": "a", "g-1": "a", "equal": "b"}

@@ -111,7 +111,7 @@ class Planner:
                 for placement in leaving:
                     transaction.remove(placement)
                 plan = search.run(transaction, BUDGET // 2)
-                if plan is None or self._lacks_min_resources(plan, scope):
+                if plan is None:
                     continue
                 plan.victims = leaving
                 lighter = reprieve(plan, search, clearing, transaction)
@@ -218,9 +218,15 @@ class Planner:
         return ", ".join(filter(None, found)) or None
 
     def _lacks_min_resources(self, plan: Plan, scope: Mask) -> bool:
-        """It gates only the start. The plan is in place, so what its members take counts as theirs."""
+        """The plan is in place, so what its members take counts as theirs.
+
+        It gates only the start, and not that of a nominated gang: the surplus is not held, so pods
+        would have been evicted for nothing if another took it.
+        """
         unit = self._unit
         if not (unit.spec.min_resources and unit.is_quorum) or (unit.gang and unit.gang.started):
+            return False
+        if any(member.pending.nominated_node for member in self.members):
             return False
         rows = self._usable(scope if unit.spec.required_topology else self._nodes.present).nonzero()[0]
         lacking = []
