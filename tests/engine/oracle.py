@@ -123,7 +123,7 @@ class Snapshot:
         return bool(gang and self.spec(gang) and self.pending(gang)) and not self.has_quorum(gang)
 
     def transient(self, member, may_preempt=False):
-        """The pods that a gang might outlast: batch pods that can end, and perhaps those that it may evict."""
+        """What a gang might outlast: batch pods that can end, and perhaps those that it may evict."""
         return {
             key
             for key, pod in self.pods.items()

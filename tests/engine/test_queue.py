@@ -148,3 +148,12 @@ def test_a_pod_does_not_rely_on_a_nominee_for_its_affinity():
     world = World(*slots(1), *running("low", 1), pod("high", gpus=1, priority=HIGH, **SIBLING))
     assert not world.add(pod("follower", affinity=near({"app": "a"}))).bound("follower")
     assert world.let_victims_go().bound("follower")
+
+
+def test_one_freed_slot_does_not_wake_every_spare_member():
+    world = World(*slots(3), *gang("g", 100, minimum=2, restartPolicy="Never"))
+    before = world.attempts
+    assert len(world.end("g-0").bound()) == 3
+    assert world.attempts - before <= 2
+    assert len(world.add(*slots(5, "more")).bound()) == 8
+    assert_nothing_is_left(world)

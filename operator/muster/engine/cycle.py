@@ -1,10 +1,11 @@
 """One attempt at one unit. It decides, and leaves the carrying out to others."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -222,7 +223,7 @@ class Cycle:
     def _exempt(self) -> Container[str]:
         """The pods that are not there to be cleared away: those only held for, and the unit's own gang."""
         held, gang = self._context.holds.by_pod, self.unit.gang
-        return held.keys() | gang.members.keys() if gang else held
+        return ChainMap[str, Any](held, gang.members) if gang else held
 
     def _preemption(self, licence: Licence) -> Preemption:
         return Preemption(

@@ -91,8 +91,8 @@ class Interest:
         self._counts_all_room = unit.is_quorum and bool(unit.spec.min_resources)
         self._preempts = attempts[0].pod.may_preempt and not isinstance(unit.hold, Nomination)
         self.key: Hashable = unit
-        if not (unit.gang or framework.profile.spec.extenders):
-            self.key = (framework, attempts[0].key(), unit.priority, unit.runtime, self._preempts)
+        if not (unit.is_quorum or framework.profile.spec.extenders):
+            self.key = (framework, unit.gang, attempts[0].key(), unit.priority, unit.runtime, self._preempts)
 
     def merge(self, other: "Interest") -> None:
         self.rejectors = self.rejectors | other.rejectors

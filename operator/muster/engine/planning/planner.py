@@ -38,6 +38,8 @@ class Planner:
         self._chooser = chooser
         self._now = now
         self._short_of: str | None = None
+        self._is_alone = not (unit.is_quorum or unit.spec.required_topology or unit.spec.preferred_topology)
+        self._placed = [] if self._is_alone else self._fellows()
 
     @cached_property
     def kinds(self) -> list[Kind]:
@@ -48,8 +50,7 @@ class Planner:
             kinds.sort(key=lambda kind: (int(kind.room(self._nodes.present).sum()), -len(kind.members)))
         return kinds
 
-    @cached_property
-    def _placed(self) -> list[Placement]:
+    def _fellows(self) -> list[Placement]:
         gang, placements = self._unit.gang, self._cluster.placements
         found = (placements.get(uid) for uid in (gang.members if gang else ()))
         return [placement for placement in found if placement and placement.leaves_by is None]
@@ -65,8 +66,7 @@ class Planner:
         return Topology(self._nodes, self._unit.spec, self.kinds, self._unit.need.total, anchors)
 
     def on_free_room(self) -> Plan | None:
-        spec = self._unit.spec
-        if not (self._unit.is_quorum or spec.required_topology or spec.preferred_topology):
+        if self._is_alone:
             return self._place_one(self.members[0])
         limit = self.effort.spent + 2 * BUDGET
         for scope in self.topology().scopes():
