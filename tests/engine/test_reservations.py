@@ -178,3 +178,20 @@ def test_a_gang_is_waited_for_only_while_it_has_the_members_to_finish():
     assert len(world.bound("old")) == 3
     assert not world.add(pod("small", gpus=1)).bound("small")
     assert len(world.end(*world.bound("old")).bound("g")) == 4
+
+
+def test_a_gang_that_never_preempts_lends_its_room_and_waits_out_an_overrun():
+    old = running("old", 1, batch, runtime=1000)
+    world = World(*slots(2), *old, *gang("g", 2, preemptionPolicy="Never")).advance(300)
+    world.add(batch("filler", runtime=60)).advance(700).end("old-0").advance(5000)
+    assert (list(world.bound()), world.evicted) == (["filler"], [])
+    assert len(world.end("filler").bound("g")) == 2
+
+
+def test_started_equals_that_each_lose_half_wait_until_one_is_deleted():
+    world = World(*slots(4), *gang("x", 2), *gang("y", 2)).advance(10)
+    lost = [world.bound()[name] for name in ("x-1", "y-1")]
+    world.delete(*lost, kind="Node").delete("x-1", "y-1").advance(1)
+    world.add(*(pod(f"{name}-2", gpus=1, group=name) for name in "xy")).advance(5000)
+    assert (list(world.bound()), world.evicted) == (["x-0", "y-0"], [])
+    assert list(world.delete("y-0", "y-2").bound()) == ["x-0", "x-2"]
