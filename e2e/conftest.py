@@ -53,8 +53,11 @@ import pytest
 
 from e2e.stage import Stage
 from muster.kube.errors import KubeError
+from muster.sandbox.binaries import DEFAULT_VERSION
 
 OUTSIDE = os.environ.get("MUSTER_E2E_KUBECONFIG")
+CURRENT_RELEASE = DEFAULT_VERSION.rpartition(".")[0]
+IS_CURRENT_RELEASE = CURRENT_RELEASE in (os.environ.get("MUSTER_KUBERNETES_VERSION") or DEFAULT_VERSION)
 NEED_A_SANDBOX = {"control_plane", "start_muster", "start_kube_scheduler"}
 FAILED = pytest.StashKey[bool]()
 STAGE = pytest.StashKey[Stage]()
@@ -62,6 +65,7 @@ STAGE = pytest.StashKey[Stage]()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sandbox_only: cannot run against MUSTER_E2E_KUBECONFIG")
+    config.addinivalue_line("markers", "current_release: needs the Kubernetes release that muster follows")
     if OUTSIDE and (config.getoption("numprocesses", None) or 0) > 1:
         raise pytest.UsageError("workers cannot share the cluster of MUSTER_E2E_KUBECONFIG: pass -n 0")
 
@@ -69,6 +73,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if OUTSIDE and (item.get_closest_marker("sandbox_only") or NEED_A_SANDBOX & set(item.fixturenames)):
         pytest.skip("needs the sandbox")
+    if item.get_closest_marker("current_release") and not IS_CURRENT_RELEASE:
+        pytest.skip(f"needs Kubernetes {CURRENT_RELEASE}")
 
 
 @pytest.hookimpl(wrapper=True)

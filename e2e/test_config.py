@@ -41,6 +41,7 @@ def test_the_files_profiles_are_served_until_a_scheduling_profile_takes_over(clu
     assert muster.logs().count("Ignoring --feature-gates=Example=true") == 1
 
 
+@pytest.mark.current_release
 def test_the_file_that_kube_scheduler_writes_loads_unchanged(cluster, control_plane, start_muster, tmp_path):
     path = tmp_path / "written.yaml"
     flags = [f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0", f"--write-config-to={path}"]

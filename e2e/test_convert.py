@@ -21,6 +21,7 @@ def apply_converted(cluster, path):
     return name
 
 
+@pytest.mark.current_release
 def test_the_configuration_that_kube_scheduler_writes_loads_and_converts(cluster, control_plane, tmp_path):
     written = tmp_path / "written.yaml"
     flags = [f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0", f"--write-config-to={written}"]

@@ -12,6 +12,7 @@ from muster.sandbox.nodes import GPU_DRIVER, NodePool
 from tests.builders import node, pod, priority_class
 from tests.device_builders import API, allocated, claim_template, request, using
 
+pytestmark = pytest.mark.current_release
 with_controllers = pytest.mark.usefixtures("controllers", "kubelet")
 
 WORKERS = "batch.kubernetes.io/job-name=finetune"

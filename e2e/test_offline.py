@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from muster.kube.resources import PODS
 from muster.offline.applied import as_applied
 from muster.offline.documents import parse_documents
@@ -46,6 +48,7 @@ def test_yaml_means_what_it_means_to_kubectl(cluster):
     assert parse_documents(AMBIGUOUS, "f")[0].data == json.loads(real)
 
 
+@pytest.mark.current_release
 def test_pods_get_the_defaults_of_the_api_server(cluster):
     def scheduling(filled):
         spec = filled["spec"]

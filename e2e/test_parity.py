@@ -15,7 +15,7 @@ from muster.api.profile import ProfileSpec
 from muster.framework.profile import assemble
 from muster.plugins.registry import built_in
 
-pytestmark = pytest.mark.sandbox_only
+pytestmark = [pytest.mark.sandbox_only, pytest.mark.current_release]
 
 
 @pytest.mark.parametrize(("only", "decisions"), [("core", 180), *((name, 60) for name in FEATURES)])
