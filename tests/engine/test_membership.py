@@ -260,3 +260,14 @@ def test_a_ray_cluster_scales_up_past_its_group():
         *slots(3), community("g", minMember=2), *members("g", 2, gpus=1, scheduler=name), profiles={name: {}}
     )
     assert len(world.add(*members("g", 2, 2, gpus=1, scheduler=name)).bound()) == 3
+
+
+def test_a_start_is_announced_though_the_watch_outruns_the_replies():
+    world = World(node("a"), pod_group("train", 2), *members("train", 2), settle=False)
+    replies = []
+    world.scheduler.bound, answer = replies.append, world.scheduler.bound
+    world.settle()
+    for assignment in replies:
+        answer(assignment)
+    world.settle()
+    assert [event.note for event in world.events if "quorum" in event.note] == ["The quorum of 2 is bound"]

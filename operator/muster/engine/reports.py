@@ -225,9 +225,11 @@ class Reporter:
             return
         story.written, story.written_on = status, group
         context.decisions.append(ReportGroup(group, status))
-        if gang.started != story.announced and status["phase"] not in ("Finished", "Failed"):
-            story.announced = gang.started
-            if gang.started and group.status.get("phase") not in ("Scheduled", "Running"):
+        # The watch may show every member bound before the last Binding has been answered.
+        started = gang.started or status["phase"] in ("Scheduled", "Running")
+        if started != story.announced and status["phase"] not in ("Finished", "Failed"):
+            story.announced = started
+            if started and group.status.get("phase") not in ("Scheduled", "Running"):
                 note = f"The quorum of {group.spec.min_member} is bound"
                 name = served[0] if served else DEFAULT_SCHEDULER_NAME
                 context.decisions.append(Event(group, "Normal", "Scheduled", "Binding", note, name))
