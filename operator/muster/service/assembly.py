@@ -29,6 +29,7 @@ from muster.service.binder import Binder
 from muster.service.core import Core
 from muster.service.evictor import Evictor
 from muster.service.extenders import Extenders
+from muster.service.garbage import collect_garbage
 from muster.service.gauges import Gauges
 from muster.service.handlers import run_kopf
 from muster.service.loop import Loop
@@ -44,13 +45,10 @@ log = logging.getLogger(__name__)
 
 _FINISH_BINDING_SECONDS = 50.0
 _FINISH_REPORTING_SECONDS = 1.0
-# The state is many small objects that live long and form few cycles.
-_GC_THRESHOLDS = (20_000, 20, 50)
 
 
 async def run(options: Options) -> None:
     """Returns after SIGTERM or SIGINT. Raises UserError if it cannot start, or loses the Lease."""
-    gc.set_threshold(*_GC_THRESHOLDS)
     async with Client(load_credentials(options.kubeconfig)) as client, Extenders(client) as extenders:
         try:
             await client.request("GET", "/version", timeout=10)
@@ -110,6 +108,7 @@ class Operator:
         self._claim_signals()
         self._vitals.start()
         ended = asyncio.wrap_future(self._vitals.ended)
+        self._start(collect_garbage(), "collect garbage")
         self._start(self._writer.run(), "write")
         self._start(self._loop.run(), "schedule")
         for source in self._sources:

@@ -1,0 +1,20 @@
+"""When to collect cyclic garbage. The state is many small objects that live long and form few cycles."""
+
+import asyncio
+import gc
+import time
+
+_THRESHOLDS = (20_000, 20, 50)
+_MIN_INTERVAL_SECONDS = 15.0
+_SHARE_OF_A_CORE = 0.002
+
+
+async def collect_garbage() -> None:
+    """With thresholds this high the older generations would wait for hours, so they go by the clock."""
+    gc.set_threshold(*_THRESHOLDS)
+    cost = 0.0
+    while True:
+        await asyncio.sleep(max(_MIN_INTERVAL_SECONDS, cost / _SHARE_OF_A_CORE))
+        started = time.thread_time()
+        gc.collect()
+        cost = time.thread_time() - started
