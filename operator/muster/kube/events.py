@@ -18,7 +18,7 @@ from muster.kube.writer import Precedence, Writer
 
 NOTE_BYTES = 1024
 
-_REMEMBERED = 4096
+_REMEMBERED = 1024
 _SERIES_GAP_SECONDS = 360.0
 """A repeat after this long starts a new Event."""
 _UPDATE_SECONDS = 60.0

@@ -125,13 +125,13 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
         )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _shared(labels: tuple[tuple[str, str], ...]) -> Labels:
     """The replicas of a workload share one copy of their labels."""
     return dict(labels)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _controller(owners: tuple[wire.Owner, ...]) -> wire.Owner | None:
     return next((owner for owner in owners if owner.controller), None)
 

@@ -21,7 +21,7 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15,
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def millis(quantity: Quantity) -> int:
     """Thousandths, rounded up as the API server rounds them. Raises ValueError if malformed."""
     parts = _SYNTAX.fullmatch(str(quantity or 0))

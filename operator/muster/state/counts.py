@@ -14,7 +14,7 @@ from muster.state.cluster import Cluster
 from muster.state.placement import Index, Placement
 from muster.state.selector_index import SelectorIndex
 
-_MAX_QUERIES = 2048
+_MAX_QUERIES = 1024
 _MAX_INDEXED_KEYS = 32
 
 

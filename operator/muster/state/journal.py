@@ -11,7 +11,7 @@ from muster.state.arrays import ALL, Rows, only
 
 _KEPT_CHANGES = 4096
 _MEMO_BYTES = 24 << 20
-_MEMO_ENTRIES = 4096
+_MEMO_ENTRIES = 1024
 
 
 class Journal:

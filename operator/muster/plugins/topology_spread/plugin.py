@@ -191,7 +191,7 @@ def _keys(spreads: tuple[Spread, ...]) -> tuple[str, ...]:
     return tuple([spread.constraint.topology_key for spread in spreads])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _query(selector: Selector, namespace: str) -> PodQuery | None:
     """As in kube-scheduler, the empty selector matches the pod itself, yet counts no other."""
     if not selector.requirements:
