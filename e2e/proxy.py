@@ -118,6 +118,11 @@ class Proxy:
         self._loop.close()
         self._directory.cleanup()
 
+    @property
+    def connections(self):
+        """How many its clients have open."""
+        return len(self._runner.server.connections)
+
     def seen(self, method=".*", path=""):
         return [request for request in list(self.requests) if request.matches(method, path)]
 

@@ -11,7 +11,7 @@ import pytest
 
 from e2e.rig import Rig
 from e2e.stage import Stage
-from muster.kube import events
+from muster.kube import connections, events
 from muster.kube.credentials import load_credentials
 from muster.kube.errors import ApiError, Fenced, Unreachable, explain
 from muster.kube.events import ObjectRef, Recorder
@@ -97,6 +97,31 @@ def test_a_late_reply_is_not_taken_for_the_next_requests(cluster, rig):
         rig.run(bind(rig.client, "web", timeout=0.2))
     held.lift()
     assert rig.run(rig.client.get(PODS, "web", "default"))["kind"] == "Pod"
+
+
+def test_a_short_timeout_does_not_outlive_its_request(cluster, rig):
+    cluster.create(pod("web"))
+    rig.run(rig.client.request("GET", "/version", timeout=1))
+    first, second = rig.proxy.hold("POST", "/binding"), rig.proxy.hold("GET", "/version")
+    binding = rig.start(bind(rig.client, "web"))
+    first.wait()
+    with pytest.raises(Unreachable, match="no answer in time"):
+        rig.run(rig.client.request("GET", "/version", timeout=1))
+    first.lift()
+    second.lift()
+    assert json.loads(binding.result(60))["status"] == "Success"
+
+
+def test_the_connections_of_a_burst_are_closed_once_idle(cluster, rig, monkeypatch):
+    monkeypatch.setattr(connections, "_IDLE_SECONDS", 0.2)
+    held = rig.proxy.hold("GET", "/version")
+    burst = [rig.start(rig.client.request("GET", "/version")) for _ in range(5)]
+    held.wait(5)
+    assert rig.proxy.connections == 5
+    held.lift()
+    for request in burst:
+        request.result(60)
+    cluster.wait(lambda: rig.proxy.connections == 0)
 
 
 def test_a_rotated_token_is_picked_up_on_a_401(cluster, rig, edited, tmp_path):

@@ -4,8 +4,11 @@ Writes are most of the scheduler's CPU, and here one costs a fraction of what it
 """
 
 import asyncio
+import re
 import ssl
 import time
+from collections.abc import Callable
+from math import inf
 from typing import NamedTuple, cast
 
 import httptools
@@ -15,6 +18,7 @@ from muster.kube.session import CONNECT_TIMEOUT, USER_AGENT
 
 _IDLE_SECONDS = 30.0
 """Less than servers and load balancers allow, so that a request never races their close."""
+_RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*([^\r\n]*)", re.IGNORECASE)
 
 
 class Reply(NamedTuple):
@@ -24,26 +28,33 @@ class Reply(NamedTuple):
 
 
 class Connection(asyncio.Protocol):
-    """Carries one request at a time. The `on_` methods are the parser's callbacks."""
+    """Carries one request at a time, and closes at its deadline: that of the request, or of being idle.
+
+    The `on_` methods are the parser's callbacks.
+    """
 
     _transport: asyncio.Transport
 
-    def __init__(self, tls: ssl.SSLContext) -> None:
+    def __init__(self, tls: ssl.SSLContext, lost: Callable[["Connection"], object]) -> None:
         self.tls = tls
         self.reusable = True
-        self.idle_since = 0.0
+        self.deadline = inf
+        self._lost = lost
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_due = inf
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[Reply] | None = None
         self._chunks: list[bytes] = []
-        self._retry_after: str | None = None
+        self._head = b""
+        """What has arrived of the reply, up to the piece in which its body begins."""
 
     async def exchange(self, request: bytes, timeout: float) -> Reply:
         """Raises OSError if no whole reply comes in time."""
         if not self.reusable or self._transport.is_closing():
             raise ConnectionResetError("the connection was closed")
         self._reply = self._loop.create_future()
-        timer = self._loop.call_later(timeout, self._fail, TimeoutError)
+        self.expire_in(timeout)
         try:
             self._transport.write(request)
             return await self._reply
@@ -51,12 +62,30 @@ class Connection(asyncio.Protocol):
             self.close()  # A late reply would be taken for the next request's.
             raise
         finally:
-            timer.cancel()
             self._reply = None
+
+    def expire_in(self, seconds: float) -> None:
+        """Deadlines mostly move later, so the alarm is left to ring early, and is not set for each."""
+        self.deadline = time.monotonic() + seconds
+        if self.deadline < self._alarm_due:
+            self._set_alarm()
 
     def close(self) -> None:
         self.reusable = False
         self._transport.abort()
+
+    def _set_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_due = self.deadline
+        self._alarm = self._loop.call_later(self.deadline - time.monotonic(), self._ring)
+
+    def _ring(self) -> None:
+        if time.monotonic() < self.deadline:
+            self._set_alarm()
+        else:
+            self._fail(TimeoutError)
+            self.close()
 
     def _fail(self, error: OSError | type[OSError]) -> None:
         self.reusable = False
@@ -68,26 +97,30 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._fail(ConnectionResetError("the connection was closed"))
+        if self._alarm:
+            self._alarm.cancel()
+        self._lost(self)
 
     def data_received(self, data: bytes) -> None:
+        if not self._chunks:
+            self._head += data
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._fail(ConnectionError("the reply is not HTTP"))
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"retry-after":
-            self._retry_after = value.decode("latin-1")
-
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
     def on_message_complete(self) -> None:
-        reply = Reply(self._parser.get_status_code(), b"".join(self._chunks), self._retry_after)
-        self._chunks.clear()
-        self._retry_after = None
-        if reply.status < 200:
+        status = self._parser.get_status_code()
+        if status < 200:
             return
+        # Only a refusal's headers matter, so the parser is not asked to call back for each.
+        retry_after = _RETRY_AFTER.search(self._head) if status >= 400 else None
+        reply = Reply(status, b"".join(self._chunks), retry_after and retry_after[1].decode("latin-1"))
+        self._chunks.clear()
+        self._head = b""
         if self._reply is None or self._reply.done():
             self.reusable = False
         else:
@@ -96,7 +129,11 @@ class Connection(asyncio.Protocol):
 
 
 class Pool:
-    """Opens as many connections as there are requests in flight; callers bound those."""
+    """Opens as many connections as there are requests in flight; callers bound those.
+
+    The one used last is used next, so that those left over from a burst expire. Each has a TLS buffer of
+    256 KiB.
+    """
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -118,10 +155,10 @@ class Pool:
         ).encode() + body
 
     def take_idle(self) -> Connection | None:
-        oldest, tls = time.monotonic() - _IDLE_SECONDS, self._credentials.tls
+        now, tls = time.monotonic(), self._credentials.tls
         while self._idle:
             connection = self._idle.pop()
-            if connection.reusable and connection.idle_since > oldest and connection.tls is tls:
+            if connection.reusable and connection.deadline > now and connection.tls is tls:
                 return connection
             connection.close()
         return None
@@ -131,7 +168,7 @@ class Pool:
         host, secure = url.raw_host or "", url.scheme == "https"
         async with asyncio.timeout(CONNECT_TIMEOUT):
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(tls),
+                lambda: Connection(tls, self._forget),
                 host,
                 url.port or 443,
                 ssl=tls if secure else None,
@@ -140,9 +177,16 @@ class Pool:
         return connection
 
     def put_back(self, connection: Connection) -> None:
-        connection.idle_since = time.monotonic()
-        self._idle.append(connection)
+        if connection.reusable:
+            connection.expire_in(_IDLE_SECONDS)
+            self._idle.append(connection)
+        else:
+            connection.close()
 
     def close_idle(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    def _forget(self, connection: Connection) -> None:
+        if connection in self._idle:
+            self._idle.remove(connection)

@@ -1,6 +1,7 @@
-"""When to collect cyclic garbage. The state is many small objects that live long and form few cycles."""
+"""When to collect garbage and give memory back. The state is small, lasting objects that form few cycles."""
 
 import asyncio
+import ctypes
 import gc
 import time
 
@@ -17,4 +18,11 @@ async def collect_garbage() -> None:
         await asyncio.sleep(max(_MIN_INTERVAL_SECONDS, cost / _SHARE_OF_A_CORE))
         started = time.thread_time()
         gc.collect()
+        _release_free_pages()
         cost = time.thread_time() - started
+
+
+def _release_free_pages() -> None:
+    """By itself glibc releases only the end of its heap, and every connection's buffer leaves a hole."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
