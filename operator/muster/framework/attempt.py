@@ -50,10 +50,7 @@ class Attempt:
                     self.refusal = Verdict(plugin, status)
                     if status.code is Code.UNRESOLVABLE:
                         break
-        self.filters = [plugin for plugin in framework.filter if plugin not in skipped]
-        self.static = [plugin for plugin in self.filters if plugin.reads is _NODE]
-        self.local = [plugin for plugin in self.filters if plugin.reads is _NODE_AND_PODS]
-        self.distant = [plugin for plugin in self.filters if plugin.reads not in (_NODE, _NODE_AND_PODS)]
+        self.filters, self.static, self.local, self.distant = framework.filters_without(tuple(skipped))
 
     def key(self) -> Hashable:
         """Equal for pods that every filter treats alike."""
@@ -71,14 +68,14 @@ class Attempt:
         mask = self._nodes.present.copy()
         for narrowing in self.narrowings:
             mask &= self._nodes.names().among(narrowing.status.node_names, slice(None))
-        for plugin in self.static:
-            mask &= self._column("Filter", plugin, self._passes).values
-        return mask
+        return self._narrow(mask, self.static)
 
     def locally_feasible(self) -> Mask:
         """The nodes that pass the local filters. Placing more pods never adds to them."""
-        mask = self.usable()
-        for plugin in self.local:
+        return self._narrow(self.usable(), self.local)
+
+    def _narrow(self, mask: Mask, plugins: Sequence[FilterPlugin]) -> Mask:
+        for plugin in plugins:
             mask &= self._column("Filter", plugin, self._passes).values
         return mask
 
@@ -203,7 +200,8 @@ class Attempt:
         Without `all_plugins`, those that are known to score every node alike are left out.
         """
         # Often every node fits, and a slice copies nothing.
-        picked: Rows = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+        first, last = rows.item(0), rows.item(-1)
+        picked: Rows = slice(first, last + 1) if last - first < len(rows) else rows
         framework, state, pod = self.framework, self.state, self.pod
         skipped: list[Plugin] = [
             plugin
@@ -227,12 +225,10 @@ class Attempt:
             yield plugin.name, scores if weight == 1 else scores * weight
 
     def ranking(self, rows: NDArray[np.intp]) -> Vector:
-        """The total score of each row, less what all of them have in common."""
+        """The total score of each row, less what all of them have in common. Not to be written to."""
         with self.framework.timer(self.framework.name, "Score"):
-            total = np.zeros(len(rows), np.int64)
-            for _, scores in self.scores(rows, all_plugins=False):
-                total += scores
-        return total
+            terms = [scores for _, scores in self.scores(rows, all_plugins=False)]
+            return sum(terms[1:], terms[0]) if terms else np.zeros(len(rows), np.int64)
 
     def _score(self, plugin: ScorePlugin, rows: Rows) -> Vector:
         try:
@@ -248,7 +244,8 @@ class Attempt:
         journal = self._nodes.node_changes if plugin.reads is _NODE else self._nodes.all_changes
         try:
             key = (point, plugin, plugin.cache_key(self.pod))
-            return self._cluster.memo.column(key, journal, partial(compute, plugin))
+            row_key = self._nodes.usage if plugin.reads_only_resources else None
+            return self._cluster.memo.column(key, journal, partial(compute, plugin), row_key)
         except PluginError:
             raise
         except Exception as error:

@@ -44,6 +44,8 @@ class Plugin:
     """What profiles call it. It defaults to the name of the class."""
     Args: ClassVar[type[Model]] = NoArgs
     reads: ClassVar[Reads] = Reads.ANYTHING
+    reads_only_resources: ClassVar[bool] = False
+    """With NODE_AND_PODS: only `nodes.resource` is read, so nodes that are equally full share answers."""
     watches: ClassVar[tuple[events.Watch, ...]] = ()
 
     def __init_subclass__(cls) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from muster.framework import plugin as points
 from muster.framework.handle import Api, CycleState, Handle
-from muster.framework.plugin import Plugin
+from muster.framework.plugin import Plugin, Reads
 from muster.framework.profile import Profile
 from muster.framework.status import SKIP, PluginError, Status
 from muster.objects.pod import Pod
@@ -27,6 +27,15 @@ def untimed(profile: str, point: str) -> AbstractContextManager[object]:
 class Verdict(NamedTuple):
     plugin: Plugin
     status: Status
+
+
+class Filters(NamedTuple):
+    """Some filters, in the profile's order, and by how much of the cluster they read."""
+
+    every: Sequence[points.FilterPlugin]
+    static: Sequence[points.FilterPlugin]
+    local: Sequence[points.FilterPlugin]
+    distant: Sequence[points.FilterPlugin]
 
 
 class Framework:
@@ -51,6 +60,7 @@ class Framework:
         self.bind: list[points.BindPlugin] = self._at("bind")
         self.post_bind: list[points.PostBindPlugin] = self._at("postBind")
         self.weights = {each.plugin.name: each.weight for each in profile.points["score"]}
+        self._filters: dict[tuple[Plugin, ...], Filters] = {}
         self.hints = {
             name: call("setup", each, each.events_to_register) for name, each in self.plugins.items()
         }
@@ -60,6 +70,18 @@ class Framework:
             if kind.name not in self.plugins:
                 self.plugins[kind.name] = call("setup", kind, kind, self.profile.args[kind.name], self.handle)
         return [self.plugins[kind.name] for kind, _ in self.profile.points[point]]
+
+    def filters_without(self, skipped: tuple[Plugin, ...]) -> Filters:
+        filters = self._filters.get(skipped)
+        if filters is None:
+            every = [plugin for plugin in self.filter if plugin not in skipped]
+            filters = self._filters[skipped] = Filters(
+                every,
+                [plugin for plugin in every if plugin.reads is Reads.NODE],
+                [plugin for plugin in every if plugin.reads is Reads.NODE_AND_PODS],
+                [plugin for plugin in every if plugin.reads in (Reads.CLUSTER, Reads.ANYTHING)],
+            )
+        return filters
 
     def run_pre_enqueue(self, pod: Pod) -> Verdict | None:
         for plugin in self.pre_enqueue:

@@ -43,11 +43,13 @@ def pod_requests(spec: wire.PodSpec, resized: Mapping[str, _Millis] | None = Non
         absent = _ASSUMED.keys() - actual.keys() - (spec.overhead or {}).keys()
         non_zero = _containers(spec, resized, {resource: _ASSUMED[resource] for resource in absent})
         non_zero |= pod_level
-    overhead = _parse(spec.overhead or {})
+    # The three are mostly the same.
+    amounts = _rounded(actual, spec)
+    counted = amounts if non_zero == actual else _rounded(non_zero, spec)
     return Requests(
-        amounts=((PODS, 1), *_rounded(actual, overhead)),
-        non_zero=tuple(each for each in _rounded(non_zero, overhead) if each[0] in _ASSUMED),
-        scored=_rounded(scored, overhead),
+        amounts=((PODS, 1), *amounts),
+        non_zero=tuple([each for each in counted if each[0] in _ASSUMED]),
+        scored=amounts if scored == actual else _rounded(scored, spec),
     )
 
 
@@ -101,7 +103,10 @@ def _parse(resources: wire.ResourceList) -> _Millis:
 
 
 def _sum(first: _Millis, second: _Millis) -> _Millis:
-    return first | {resource: first.get(resource, 0) + amount for resource, amount in second.items()}
+    total = first.copy()
+    for resource, amount in second.items():
+        total[resource] = total.get(resource, 0) + amount
+    return total
 
 
 def _raise(floor: _Millis, other: _Millis) -> None:
@@ -109,9 +114,12 @@ def _raise(floor: _Millis, other: _Millis) -> None:
         floor[resource] = max(floor.get(resource, 0), amount)
 
 
-def _rounded(total: _Millis, overhead: _Millis) -> tuple[tuple[str, int], ...]:
+def _rounded(total: _Millis, spec: wire.PodSpec) -> tuple[tuple[str, int], ...]:
+    """With the pod's overhead."""
     return tuple(
         (resource, in_units(resource, amount))
-        for resource, amount in sorted(_sum(total, overhead).items())
+        for resource, amount in sorted(
+            (_sum(total, _parse(spec.overhead)) if spec.overhead else total).items()
+        )
         if amount and (resource in _NATIVE or is_scalar(resource))
     )

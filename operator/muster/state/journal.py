@@ -13,6 +13,8 @@ _KEPT_CHANGES = 4096
 _MEMO_BYTES = 24 << 20
 _MEMO_ENTRIES = 1024
 
+Compute = Callable[[Rows], NDArray[Any]]
+
 
 class Journal:
     def __init__(self) -> None:
@@ -54,29 +56,71 @@ class Column:
 
 
 class Memo:
-    """Columns by key, each kept up to date with a journal. The least recently used are forgotten."""
+    """Columns by key, each kept up to date with a journal. The least recently used are forgotten.
+
+    A column is kept from the second time that it is asked for, so one-offs displace nothing.
+    """
 
     def __init__(self) -> None:
         self._columns: OrderedDict[Hashable, Column] = OrderedDict()
         self._bytes = 0
+        self._asked_once: set[int] = set()
+        """The hashes of keys."""
+        self._answers: dict[Hashable, Any] = {}
+        """For single rows, by the column's key and the row's."""
 
-    def column(self, key: Hashable, journal: Journal, compute: Callable[[Rows], NDArray[Any]]) -> Column:
-        """`compute` must answer for a row from nothing but `key` and what `journal` tracks of that row."""
+    def column(
+        self,
+        key: Hashable,
+        journal: Journal,
+        compute: Compute,
+        row_key: Callable[[int], Hashable] | None = None,
+    ) -> Column:
+        """`compute` must answer for a row from nothing but `key` and what `journal` tracks of that row.
+
+        Rows that have the same `row_key` must get the same answer.
+        """
         column = self._columns.get(key)
         if column is None:
+            if self._is_new(hash(key)):
+                return Column(compute(ALL), journal.version)
             return self._fill(key, journal, compute)
         self._columns.move_to_end(key)
-        if column.version != journal.version:
-            changed = journal.since(column.version)
-            # Picking rows out costs more than computing them, so past a share it is cheaper to do all.
-            if changed is None or len(changed) > 1 + len(column.values) // 8:
-                return self._fill(key, journal, compute)
-            rows = only(changed.pop()) if len(changed) == 1 else np.fromiter(changed, np.intp, len(changed))
+        if column.version == journal.version:
+            return column
+        changed = journal.since(column.version)
+        # Picking rows out costs more than computing them, so past a share it is cheaper to do all.
+        if changed is None or len(changed) > 1 + len(column.values) // 8:
+            return self._fill(key, journal, compute)
+        if len(changed) > 1:
+            rows = np.fromiter(changed, np.intp, len(changed))
             column.values[rows] = compute(rows)
-            column.version = journal.version
+        else:
+            row = changed.pop()
+            column.values[row] = (
+                self._answer((key, row_key(row)), compute, row) if row_key else compute(only(row))[0]
+            )
+        column.version = journal.version
         return column
 
-    def _fill(self, key: Hashable, journal: Journal, compute: Callable[[Rows], NDArray[Any]]) -> Column:
+    def _is_new(self, key_hash: int) -> bool:
+        if key_hash in self._asked_once:
+            return False
+        if len(self._asked_once) >= 4 * _MEMO_ENTRIES:
+            self._asked_once.clear()
+        self._asked_once.add(key_hash)
+        return True
+
+    def _answer(self, key: Hashable, compute: Compute, row: int) -> Any:
+        """One row costs NumPy a third of what 5,000 do, and replicas leave node after node in one state."""
+        answer = self._answers.get(key)
+        if answer is None:
+            if len(self._answers) >= _MEMO_ENTRIES:
+                self._answers.clear()
+            answer = self._answers[key] = compute(only(row))[0]
+        return answer
+
+    def _fill(self, key: Hashable, journal: Journal, compute: Compute) -> Column:
         values = compute(ALL)
         column = Column(values if values.base is None else values.copy(), journal.version)
         if stale := self._columns.get(key):

@@ -120,10 +120,16 @@ class NodeTable:
         """Which of the rows have any of the resource. Mostly all nodes do, and then no array is needed."""
         return self._offered[resource] == self.count or self.resource(resource).allocatable[rows] > 0
 
+    def usage(self, row: int) -> Hashable:
+        """Equal for rows that are the same in every resource's columns."""
+        info = self.infos[row]
+        offered = info.node.allocatable if info.node else {}
+        return (*offered.items(),), (*info.requested.items(),), (*info.non_zero.items(),)
+
     def total_free(self, resource: str, rows: Rows) -> int:
-        """An overcommitted node counts as having none. The sum is Python's, which cannot overflow."""
-        free = self.resource(resource).free[rows]
-        return sum(free[free > 0].tolist())
+        """An overcommitted node counts as having none. It is summed in two halves, which cannot overflow."""
+        free = np.maximum(self.resource(resource).free[rows], 0)
+        return (int((free >> 32).sum()) << 32) + int((free & 0xFFFFFFFF).sum())
 
     def categories(self, key: Hashable, read: Callable[[Node], V], absent: V) -> Categories[V]:
         """The column of what `read` returns for each node. `key` identifies `read`."""

@@ -108,7 +108,7 @@ class Chooser:
             return int(rows[0])
         totals = -member.attempt.capacity(rows, each_row=True) if pack else member.attempt.ranking(rows)
         if member.advice:
-            totals += member.advice.scores[rows]
+            totals = totals + member.advice.scores[rows]
         best = (totals == totals[totals.argmax()]).nonzero()[0]
         return int(rows[best[self._rng.randrange(len(best))]])
 

@@ -48,6 +48,7 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
     Args = BalancedAllocationArgs
     args: BalancedAllocationArgs
     reads = Reads.NODE_AND_PODS
+    reads_only_resources = True
 
     def cache_key(self, pod: Pod) -> Hashable:
         return pod.requests

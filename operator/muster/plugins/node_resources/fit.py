@@ -46,6 +46,7 @@ class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
     Args = NodeResourcesFitArgs
     args: NodeResourcesFitArgs
     reads = Reads.NODE_AND_PODS
+    reads_only_resources = True
     reports_every_reason = True
 
     def __init__(self, args: NodeResourcesFitArgs, handle: Handle) -> None:
@@ -71,6 +72,8 @@ class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
         for resource, amount in self._checked(pod):
             columns = self.nodes.resource(resource)
             short = columns.free[rows] < amount
+            if not np.count_nonzero(short):
+                continue
             if resource == PODS:
                 yield Rejection("Too many pods", short)
             else:
