@@ -1,9 +1,22 @@
 """The base of every model that is read from a manifest or a configuration file."""
 
+import ast
+import inspect
 import re
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 MAX_INT32 = 2**31 - 1
@@ -24,7 +37,6 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 
@@ -35,6 +47,28 @@ class Model(BaseModel):
             return data
         known = {field.alias for field in cls.model_fields.values()}
         return {key: value for key, value in data.items() if value is not None or key not in known}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """`use_attribute_docstrings` would read the source on import, which is a tenth of start-up."""
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for model in cls.__mro__[: cls.__mro__.index(Model)]:
+            for name, docstring in _attribute_docstrings(model):
+                if (field := cls.model_fields.get(name)) and field.alias in properties:
+                    properties[field.alias].setdefault("description", docstring)
+        return schema
+
+
+def _attribute_docstrings(model: type) -> Iterator[tuple[str, str]]:
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    except (OSError, TypeError, SyntaxError):  # It has no source, or none that stands alone.
+        return
+    for statements in pairwise(ast.iter_child_nodes(definition)):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                yield name, inspect.cleandoc(text)
 
 
 def rule(expression: str, message: str) -> dict[str, Any]:
