@@ -60,6 +60,16 @@ def test_pages_then_changes_arrive_even_if_the_continue_token_expires(cluster, r
     assert [len(uids) for uids in mirror.lists] == [5]
 
 
+@pytest.mark.parametrize(("page_bytes", "limits"), [(1, [1] * 10), (10**6, [1, 8, 8])])
+def test_pages_grow_while_their_objects_are_small(cluster, rig, monkeypatch, page_bytes, limits):
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 1)
+    monkeypatch.setattr(reflector, "_PAGE_BYTES", page_bytes)
+    cluster.create(*map(pod, "abcdefghij"))
+    mirror = Mirror(rig)
+    cluster.wait(lambda: mirror.names() == set("abcdefghij"))
+    assert [int(each.query["limit"]) for each in rig.proxy.seen() if "limit" in each.query] == limits
+
+
 @pytest.mark.parametrize(("fault", "lists"), [("cut", 1), ("silence", 1), ("expire", 2)])
 def test_what_changed_while_a_watch_was_broken_is_caught_up(cluster, rig, fault, lists):
     cluster.create(pod("old"))

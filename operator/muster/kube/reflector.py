@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from math import inf
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -27,6 +27,9 @@ _POLL_SECONDS = 5.0
 _QUIET_SECONDS = 0.3
 _SLICE_SECONDS = 0.02
 """How long decoding may keep the event loop."""
+# etcd counts all that is left of a list for every page, so pages are as large as memory easily allows.
+_PAGE_BYTES = 8 << 20
+_MAX_PAGE_GROWTH = 8
 
 
 class Sink(Protocol[T_contra]):
@@ -166,16 +169,17 @@ class Reflector(Generic[T]):
 
     async def _list(self) -> None:
         uids: set[str] = set()
-        fetching = self._fetch_page("")
+        fetching = self._fetch_page("", PAGE_SIZE)
         try:
             while True:
-                page = await _decode_envelope(_decode_page, await fetching)
+                page = await _decode_envelope(_decode_page, body := await fetching)
                 if token := page.metadata.continue_token:
-                    fetching = self._fetch_page(token)
+                    fitting = len(page.items or ()) * _PAGE_BYTES // len(body)
+                    size = min(max(fitting, PAGE_SIZE), PAGE_SIZE * _MAX_PAGE_GROWTH)
+                    fetching = self._fetch_page(token, size)
                     await asyncio.sleep(0)  # Lets the request leave, so the server works while we decode.
                 for raw in page.items or ():
-                    uids.add(_decode_identified(raw).metadata.uid)
-                    self._deliver(raw, self._sink.updated)
+                    uids.add(_uid_of(self._deliver(raw, self._sink.updated), raw))
                     if time.monotonic() > self._slice_ends:
                         await self._yield()
                 if not token:
@@ -186,8 +190,8 @@ class Reflector(Generic[T]):
                 fetching.exception()  # Marks a failed prefetch as seen.
         self._finish_list(uids, page.metadata.resource_version)
 
-    def _fetch_page(self, token: str) -> asyncio.Task[bytes]:
-        params: Params = {"fieldSelector": self._selector, "limit": PAGE_SIZE, "continue": token}
+    def _fetch_page(self, token: str, size: int) -> asyncio.Task[bytes]:
+        params: Params = {"fieldSelector": self._selector, "limit": size, "continue": token}
         request = self._client.request("GET", self.resource.path(), params=params, timeout=65)
         return asyncio.create_task(request, name=f"list {self.resource}")
 
@@ -237,7 +241,7 @@ class Reflector(Generic[T]):
                 if change.type == "ERROR":
                     raise ApiError.from_reply(500, bytes(change.object))
                 if change.type == "DELETED":
-                    if not self._deliver(change.object, self._sink.deleted):
+                    if self._deliver(change.object, self._sink.deleted) is None:
                         # The sink may hold an earlier, readable version. Only a list can sweep that.
                         last, self._version = None, ""
                         return
@@ -251,19 +255,25 @@ class Reflector(Generic[T]):
                 self._version = _decode_identified(last).metadata.resource_version
                 self._complaint = ""
 
-    def _deliver(self, raw: msgspec.Raw, receive: Callable[[T], None]) -> bool:
+    def _deliver(self, raw: msgspec.Raw, receive: Callable[[T], None]) -> T | None:
+        """Returns the object, unless it could not be decoded."""
         try:
             obj = self._decode(raw)
         except (ValueError, RecursionError) as error:
             uid = _decode_identified(raw).metadata.uid
             log.warning("Skipping the %s with UID %s: %.200s", self.resource.kind, uid, error)
-            return False
+            return None
         receive(obj)
-        return True
+        return obj
 
     async def _yield(self) -> None:
         await asyncio.sleep(0)
         self._slice_ends = time.monotonic() + _SLICE_SECONDS
+
+
+def _uid_of(obj: Any, raw: msgspec.Raw) -> str:
+    """A decoded object that has it spares another pass over the JSON."""
+    return getattr(getattr(obj, "metadata", None), "uid", None) or _decode_identified(raw).metadata.uid
 
 
 async def _decode_envelope(decode: Callable[[bytes], T], document: bytes) -> T:
