@@ -1,5 +1,6 @@
 """`python -m benchmarks`: the command line."""
 
+import compileall
 import gc
 import sys
 from contextlib import closing
@@ -10,6 +11,7 @@ from typing import Annotated
 import typer
 import uvloop
 
+import muster
 from benchmarks import results
 from benchmarks.heat import find_py_spy
 from benchmarks.race import run_heat
@@ -24,7 +26,7 @@ TRACE_HELP = (
     "cluster-trace-gpu-v2023, published by Alibaba at github.com/alibaba/clusterdata with Weng et al., "
     '"Beware of Fragmentation", USENIX ATC 2023. Pods ask for whole GPUs; gpu_milli is ignored.'
 )
-CATALOGUE = "\b\nWorkloads:\n" + "\n".join(f"  {name:15}{each.summary}" for name, each in WORKLOADS.items())
+CATALOGUE = "\b\nWorkloads:\n" + "\n".join(f"  {name:17}{each.summary}" for name, each in WORKLOADS.items())
 
 
 class Contender(StrEnum):
@@ -74,6 +76,8 @@ def race(
     if json:
         results.append(json)  # Fails now, if it is going to.
 
+    # As pip does on install. With PYTHONDONTWRITEBYTECODE, every run would pay to compile the source.
+    compileall.compile_dir(Path(muster.__file__).parent, quiet=2)
     finished = []
     with closing(Workspace()) as scratch:
         for name in names:

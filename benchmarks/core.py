@@ -1,6 +1,6 @@
 """`python -m benchmarks.core`: how the cost of deciding grows, with no API server in the way.
 
-Figures are CPU time, and the best of three.
+Figures are CPU time, and the best of five. The first few pods, which build columns and counts, are not timed.
 """
 
 import gc
@@ -16,17 +16,18 @@ import typer
 from benchmarks import workloads
 from benchmarks.scene import Replicas, Scene, node, node_name, nodes, pod
 from benchmarks.workloads import Inputs, group, members
-from muster.engine.decisions import Bind, Evict
+from muster.engine.decisions import Bind
 from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.plugins.registry import built_in
-from muster.sandbox.nodes import RACK, Manifest
+from muster.sandbox.nodes import Manifest
 
 DECISIONS = 2000
-REPEATS = 3
+UNTIMED = 50
+REPEATS = 5
 
 
 class Core:
@@ -65,24 +66,24 @@ class Core:
                     self.placed += len(decision.assignments)
                     for assignment in decision.assignments:
                         self.scheduler.bound(assignment)
-                elif isinstance(decision, Evict):
-                    self.placed += len(decision.nominations)
         return time.process_time() - started
 
 
 def seconds(scene: Scene) -> float:
-    """To find a node for each pod of the scene."""
+    """To find a node for one pod of the scene, on average."""
 
     def once() -> float:
         core = Core(scene)
-        core.add(scene.pods)
+        core.add(scene.pods[:UNTIMED])
+        core.run()
+        core.add(scene.pods[UNTIMED:])
         spent = core.run()
         if core.placed != len(scene.pods):
             raise SystemExit(f"only {core.placed} of {len(scene.pods)} pods found a node")
         gc.unfreeze()
         return spent
 
-    return min(once() for _ in range(REPEATS))
+    return min(once() for _ in range(REPEATS)) / (len(scene.pods) - UNTIMED)
 
 
 def backlog(workload: Callable[[Inputs], Scene], node_count: int) -> Scene:
@@ -107,16 +108,6 @@ def beside_gangs(count: int) -> Scene:
     return Scene([*machines, *waiting], [pod(100_000 + index) for index in range(DECISIONS)])
 
 
-def gang(**spec: object) -> Scene:
-    return Scene([*nodes(5000), group(0, 1000, **spec)], members(1, 1000))
-
-
-def preempting_gang() -> Scene:
-    victims = Replicas("victim", pod(0, "900m"), [node_name(index % 5000) for index in range(20_000)])
-    pods = [pod(i, "3", labels={workloads.GROUP: "gang-0"}, priority=1000) for i in range(1000)]
-    return Scene([*nodes(5000), group(0, 1000)], pods, [victims])
-
-
 GROWTH: dict[str, tuple[Callable[[int], Scene], int]] = {
     "nodes, identical pods": (partial(backlog, workloads.basic), 5000),
     "nodes, distinct pods": (partial(backlog, workloads.distinct), 5000),
@@ -125,26 +116,17 @@ GROWTH: dict[str, tuple[Callable[[int], Scene], int]] = {
     "placed pods, topology spread": (beside_pods, 15_000),
     "waiting gangs": (beside_gangs, 500),
 }
-PLANS: dict[str, Callable[[], Scene]] = {
-    "on free room": gang,
-    "inside one rack": partial(gang, topology={"required": RACK}),
-    "evicting 3 pods for each member": preempting_gang,
-}
 
 
 def main(
     only: Annotated[str, typer.Argument(help="Run only the rows whose name has this in it.")] = "",
 ) -> None:
-    """Print the tables as Markdown."""
+    """Print the table as Markdown."""
     print("| What grows tenfold | From | Microseconds a decision | After | Ratio |\n|---|---|---|---|---|")
     for name, (scene, size) in GROWTH.items():
         if only in name:
-            before, after = (1e6 * seconds(scene(each)) / DECISIONS for each in (size, 10 * size))
+            before, after = (1e6 * seconds(scene(each)) for each in (size, 10 * size))
             print(f"| {name} | {size:,} | {before:.0f} | {after:.0f} | {after / before:.1f} |", flush=True)
-    print("\n| A gang of 1,000 on 5,000 nodes | Seconds to plan |\n|---|---|")
-    for name, make in PLANS.items():
-        if only in name:
-            print(f"| {name} | {seconds(make()):.2f} |", flush=True)
 
 
 if __name__ == "__main__":

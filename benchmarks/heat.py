@@ -44,10 +44,14 @@ class Heat:
         self._profiler: Process | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
-    async def start(self, port: int = 0) -> None:
+    async def kubeconfig(self) -> Path:
+        """For muster's ServiceAccount."""
+        return self.plane.write_kubeconfig("muster", await identity.request_token(self.client))
+
+    async def start(self, port: int = 0, kubeconfig: Path | None = None) -> None:
         """Starts the contender. With a port, it also serves its probes there and holds its Lease."""
         flags = [f"--secure-port={port}", f"--bind-address={LOOPBACK}", "--leader-elect=true"] if port else []
-        kubeconfig = self.plane.write_kubeconfig("muster", await identity.request_token(self.client))
+        kubeconfig = kubeconfig or await self.kubeconfig()
         self.started = time.monotonic()
         if self.contender == "muster":
             self.scheduler = self.plane.start_muster(*flags, kubeconfig=kubeconfig)

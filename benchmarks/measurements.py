@@ -14,7 +14,10 @@ import aiohttp
 
 from benchmarks.heat import Heat
 from benchmarks.scene import BACKGROUND, BACKLOG
+from e2e.proxy import Proxy
 from muster.errors import UserError
+from muster.kube.client import Client
+from muster.kube.credentials import load_credentials
 from muster.kube.errors import KubeError
 from muster.kube.resources import EVENTS, LEASES, PODS
 from muster.sandbox.control_plane import LOOPBACK
@@ -72,15 +75,19 @@ async def drain_in_churn(heat: Heat) -> Figures:
 
 
 async def ceiling(heat: Heat) -> Figures:
-    """Bindings posted with no decision, no Event and no watch but the observer's."""
+    """Bindings posted with no decision, no Event and no watch but the observer's.
+
+    They are posted as muster, since an administrator's requests skip RBAC and priority and fairness.
+    """
     nodes = [each["metadata"]["name"] for each in heat.scene.objects if each["kind"] == "Node"]
 
     async def bind(pair: tuple[Manifest, str]) -> None:
         name = pair[0]["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"name": pair[1]}}
-        await heat.client.request("POST", PODS.path(BACKLOG, name, "binding"), binding)
+        await client.request("POST", PODS.path(BACKLOG, name, "binding"), binding)
 
-    await for_each(zip(heat.scene.pods, itertools.cycle(nodes)), bind)
+    async with Client(load_credentials(await heat.kubeconfig())) as client:
+        await for_each(zip(heat.scene.pods, itertools.cycle(nodes)), bind)
     await _all_bound(heat)
     return _pace(heat)
 
@@ -112,21 +119,21 @@ async def idle(heat: Heat) -> Figures:
 
 
 async def plan(heat: Heat) -> Figures:
-    """The time to the first bind is planning, and also the gang's Permit and dry run."""
+    """Planning ends with the first write to a member: a nomination, or a bind after Permit and a dry run."""
     await _start_and_settle(heat)
+    earlier, created = len(heat.observer.writes), time.monotonic()
     await create_all(heat.client, heat.scene.later)
-    created = time.monotonic()
     await _all_bound(heat)
     times = heat.observer.bound.values()
     return {
-        "plan_seconds": min(times) - created,
+        "plan_seconds": heat.observer.writes[earlier] - created,
         "bind_seconds": max(times) - min(times),
         "bound": len(times),
     }
 
 
 async def stall(heat: Heat) -> Figures:
-    """Probes and renewals from start-up to the last bind. Renewals are due every 2 s."""
+    """Probes and renewals through start-up, binding and a relist of the pods. Renewals are due every 2 s."""
     with socket.create_server((LOOPBACK, 0)) as free:
         port = free.getsockname()[1]
     waits: list[float] = []
@@ -150,12 +157,17 @@ async def stall(heat: Heat) -> Figures:
                 renewals.add(datetime.fromisoformat(lease["spec"]["renewTime"]).timestamp())
             await asyncio.sleep(0.5)
 
-    await heat.start(port)
-    heat.alongside(probe())
-    heat.alongside(follow_lease())
-    await _all_bound(heat)
-    drained = time.time()
-    await heat.until(lambda: waits and len(renewals) > 1 and max(renewals) > drained)
+    with Proxy(await heat.kubeconfig()) as proxy:
+        await heat.start(port, proxy.kubeconfig)
+        heat.alongside(probe())
+        heat.alongside(follow_lease())
+        await _all_bound(heat)
+        # A watch that is between two requests cannot be expired.
+        await heat.until(lambda: proxy.expire_watches("/pods$"))
+        pages = len(proxy.seen("GET", "/pods$"))
+        await heat.until(lambda: len(proxy.seen("GET", "/pods$")) > pages + 1 and proxy.watching("/pods$"))
+        relisted = time.time()
+        await heat.until(lambda: waits and len(renewals) > 1 and max(renewals) > relisted)
     gaps = (later - earlier for earlier, later in itertools.pairwise(sorted(renewals)))
     return {
         "probe_wait_seconds": max(waits),

@@ -21,6 +21,7 @@ class Observer:
     def __init__(self, on_first_bind: Callable[[], None]) -> None:
         self.bound: dict[str, float] = {}  # when, by the pod's name, in order
         self.judged: set[str] = set()  # bound, or given a status
+        self.writes: list[float] = []  # when each of those happened
         self._on_first_bind = on_first_bind
 
     async def watch(self, credentials: Credentials, version: str) -> None:
@@ -50,6 +51,7 @@ class Observer:
         name = _field(metadata, 1).decode()
         if change != b"ADDED":
             self.judged.add(name)
+            self.writes.append(time.monotonic())
         if change == b"DELETED":
             self.bound[name] = time.monotonic()
             if len(self.bound) == 1:

@@ -20,7 +20,7 @@ FIGURES = {
     "p99_ms": "99th percentile ms",
     "idle_writes": "Idle writes",
     "idle_cpu_percent": "Idle % of a core",
-    "plan_seconds": "To first bind, s",
+    "plan_seconds": "Planning, s",
     "bind_seconds": "First to last bind, s",
     "probe_wait_seconds": "Longest probe, s",
     "lease_gap_seconds": "Longest between renewals, s",

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,16 +96,20 @@ def anti_affinity(inputs: Inputs) -> Scene:
     return apps(inputs, rules)
 
 
-def preempt(inputs: Inputs) -> Scene:
-    count = inputs.scaled(1000)
+def crowded(node_count: int, count: int, labels: dict[str, str] | None = None) -> Scene:
+    """`count` pods, each of which must evict three of a node's four."""
     urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", None, value=1000)
     # With no grace period a victim goes at once, so no kubelet is needed.
     victim = pod(0, "900m", terminationGracePeriodSeconds=0)
     return Scene(
-        [urgent, *nodes(count)],
-        [pod(i, "3", priorityClassName="urgent") for i in range(count)],
-        [Replicas("victim", victim, [node_name(i % count) for i in range(4 * count)])],
+        [urgent, *nodes(node_count)],
+        [pod(i, "3", labels=labels, priorityClassName="urgent") for i in range(count)],
+        [Replicas("victim", victim, [node_name(i % node_count) for i in range(4 * node_count)])],
     )
+
+
+def preempt(inputs: Inputs) -> Scene:
+    return crowded(inputs.scaled(1000), inputs.scaled(1000))
 
 
 def full(inputs: Inputs) -> Scene:
@@ -153,6 +157,11 @@ def rack_gang(inputs: Inputs) -> Scene:
     return large_gang(inputs, topology={"required": RACK})
 
 
+def preempting_gang(inputs: Inputs) -> Scene:
+    size = inputs.scaled(1000)
+    return replace(crowded(inputs.scaled(5000), size, {GROUP: "gang-0"}), later=[group(0, size)])
+
+
 @dataclass(frozen=True)
 class Workload:
     summary: str
@@ -183,8 +192,14 @@ WORKLOADS = {
         "time to plan and to bind a gang of 1,000", large_gang, measurements.plan, ("muster",)
     ),
     "rack-gang": Workload("the same, inside one rack", rack_gang, measurements.plan, ("muster",)),
+    "preempting-gang": Workload(
+        "the same, evicting 3 pods for each member", preempting_gang, measurements.plan, ("muster",)
+    ),
     "full": Workload("identical pods beside 150,000 running ones", full),
     "stall": Workload(
-        "the longest probe and Lease waits while 150,000 pods are listed", full, measurements.stall
+        "the longest probe and Lease waits while 150,000 pods are listed twice",
+        full,
+        measurements.stall,
+        ("muster",),
     ),
 }
