@@ -244,8 +244,10 @@ class Attempt:
         journal = self._nodes.node_changes if plugin.reads is _NODE else self._nodes.all_changes
         try:
             key = (point, plugin, plugin.cache_key(self.pod))
-            row_key = self._nodes.usage if plugin.reads_only_resources else None
-            return self._cluster.memo.column(key, journal, partial(compute, plugin), row_key)
+            memo, answer = self._cluster.memo, partial(compute, plugin)
+            if plugin.reads_only_resources:
+                return memo.column(key, journal, answer, self._nodes.usage, is_cheap=True)
+            return memo.column(key, journal, answer)
         except PluginError:
             raise
         except Exception as error:

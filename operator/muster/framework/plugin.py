@@ -49,7 +49,9 @@ class Plugin:
     watches: ClassVar[tuple[events.Watch, ...]] = ()
 
     def __init_subclass__(cls) -> None:
+        """A subclass has its own name, and may read more than its base."""
         cls.name = vars(cls).get("name", cls.__name__)
+        cls.reads_only_resources = vars(cls).get("reads_only_resources", False)
 
     def __init__(self, args: Any, handle: Handle) -> None:
         self.args = args

@@ -56,10 +56,7 @@ class Column:
 
 
 class Memo:
-    """Columns by key, each kept up to date with a journal. The least recently used are forgotten.
-
-    A column is kept from the second time that it is asked for, so one-offs displace nothing.
-    """
+    """Columns by key, each kept up to date with a journal. The least recently used are forgotten."""
 
     def __init__(self) -> None:
         self._columns: OrderedDict[Hashable, Column] = OrderedDict()
@@ -75,14 +72,16 @@ class Memo:
         journal: Journal,
         compute: Compute,
         row_key: Callable[[int], Hashable] | None = None,
+        is_cheap: bool = False,
     ) -> Column:
         """`compute` must answer for a row from nothing but `key` and what `journal` tracks of that row.
 
-        Rows that have the same `row_key` must get the same answer.
+        Rows that have the same `row_key` must get the same answer. A column that `is_cheap` is kept only
+        from the second time that it is asked for, so that pods with unique requests displace nothing.
         """
         column = self._columns.get(key)
         if column is None:
-            if self._is_new(hash(key)):
+            if is_cheap and self._is_new(hash(key)):
                 return Column(compute(ALL), journal.version)
             return self._fill(key, journal, compute)
         self._columns.move_to_end(key)

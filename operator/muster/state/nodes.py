@@ -15,7 +15,7 @@ from muster.objects.pod import Pod
 from muster.objects.quantity import LIMIT
 from muster.objects.selectors import NodeTerm, Requirement
 from muster.objects.wire import Taint
-from muster.state.arrays import Mask, Rows, Vector
+from muster.state.arrays import ALL, Mask, Rows, Vector, only
 from muster.state.categories import Categories, V
 from muster.state.journal import Journal
 from muster.state.placement import Placement
@@ -58,13 +58,15 @@ class ResourceColumns:
         self.non_zero: Vector = np.zeros(size, np.int64)
         self.free: Vector = np.zeros(size, np.int64)
 
-    def update(self, resource: str, info: NodeInfo) -> None:
-        row = info.row
-        self.allocatable[row] = offered = info.node.allocatable.get(resource, 0) if info.node else 0
-        self.divisor[row] = offered or 1
-        self.requested[row] = requested = min(info.requested.get(resource, 0), _MAX_SUM)
-        self.non_zero[row] = min(info.non_zero.get(resource, 0), _MAX_SUM)
-        self.free[row] = offered - requested
+    def update(self, resource: str, infos: list[NodeInfo], rows: Rows) -> None:
+        """`infos` are those of `rows`."""
+        self.allocatable[rows] = [
+            each.node.allocatable.get(resource, 0) if each.node else 0 for each in infos
+        ]
+        self.requested[rows] = [min(each.requested.get(resource, 0), _MAX_SUM) for each in infos]
+        self.non_zero[rows] = [min(each.non_zero.get(resource, 0), _MAX_SUM) for each in infos]
+        self.divisor[rows] = np.maximum(self.allocatable[rows], 1)
+        self.free[rows] = self.allocatable[rows] - self.requested[rows]
 
 
 class NodeTable:
@@ -112,8 +114,7 @@ class NodeTable:
             if not self._offered[resource]:
                 return self._unoffered
             columns = self._resources[resource] = ResourceColumns(self.size)
-            for info in self._by_name.values():
-                columns.update(resource, info)
+            columns.update(resource, self.infos, ALL)
         return columns
 
     def offering(self, resource: str, rows: Rows) -> Mask | Literal[True]:
@@ -218,7 +219,7 @@ class NodeTable:
                 del self._offered[resource]
                 self._resources.pop(resource, None)
         for resource, columns in self._resources.items():
-            columns.update(resource, info)
+            columns.update(resource, [info], only(row))
         for key, column in list(self._categories.items()):
             column.update(row, node)
             if len(column.values) > 2 * self.size:
