@@ -12,8 +12,12 @@ class Rule(Model):
     others: list["Rule"] = []
 
 
-class Args(Model):
+class Limited:
     max_rules: int = 3
+    """How many."""
+
+
+class Args(Model, Limited):
     patience: Duration = 90
     rule: Rule | None = None
 
@@ -36,7 +40,7 @@ def test_an_entry_comes_from_the_plugins_code():
     assert (entry.description, entry.extension_points) == ("Scores by rules.", ["score"])
     assert not entry.enabled_by_default
     assert [(each.name, each.type, each.default_text(), each.description) for each in entry.arguments] == [
-        ("maxRules", "integer", "3", ""),
+        ("maxRules", "integer", "3", "How many."),
         ("patience", "string", '"90s"', ""),
         ("rule", "object", "", ""),
         ("rule.mode", '"a" or "b"', "required", "Which way."),

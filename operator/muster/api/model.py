@@ -53,10 +53,11 @@ class Model(BaseModel):
         """`use_attribute_docstrings` would read the source on import, which is a tenth of start-up."""
         schema = handler(core_schema)
         properties = handler.resolve_ref_schema(schema).get("properties", {})
-        for model in cls.__mro__[: cls.__mro__.index(Model)]:
-            for name, docstring in _attribute_docstrings(model):
-                if (field := cls.model_fields.get(name)) and field.alias in properties:
-                    properties[field.alias].setdefault("description", docstring)
+        keys = {name: str(field.validation_alias) for name, field in cls.model_fields.items()}
+        for base in cls.__mro__:
+            for name, docstring in () if base in Model.__mro__ else _attribute_docstrings(base):
+                if keys.get(name) in properties:
+                    properties[keys[name]].setdefault("description", docstring)
         return schema
 
 
