@@ -20,6 +20,8 @@ from muster.objects.wire import Json
 log = logging.getLogger(__name__)
 
 _MAX_RETRY_SECONDS = 60.0
+# Looking for unknown fields, which it would only warn of, is a quarter of what a patch costs the server.
+_UNVALIDATED = {"fieldValidation": "Ignore"}
 
 _Write = Callable[[], Awaitable[object]]
 
@@ -28,7 +30,7 @@ async def patch_pod_status(client: Client, pod: Pod, patch: Json) -> None:
     """A strategic merge, since a plain one would erase the pod's other conditions."""
     path = PODS.path(pod.namespace, pod.name, "status")
     await client.request(
-        "PATCH", path, patch, content_type=PATCH_CONTENT_TYPES["strategic"], accept=METADATA_ONLY
+        "PATCH", path, patch, _UNVALIDATED, PATCH_CONTENT_TYPES["strategic"], accept=METADATA_ONLY
     )
 
 
