@@ -54,6 +54,13 @@ def test_features_of_later_releases_are_named(spec, unsupported):
     assert shape(**spec).unsupported == (unsupported,)
 
 
+def test_other_fields_of_later_releases_are_skipped():
+    later = pod("p", cpu=1, futureField={"nested": [1, None]})
+    later["spec"]["containers"][0]["resources"]["futureQuota"] = "x"
+    later["status"] = {"phase": "Pending", "futureConditions": [{}]}
+    assert Pod.parse(later).shape is Pod.parse(pod("p", cpu=1)).shape
+
+
 @pytest.mark.parametrize(
     ("deadline", "expected", "runtime"),
     [
