@@ -119,14 +119,18 @@ async def idle(heat: Heat) -> Figures:
 
 
 async def plan(heat: Heat) -> Figures:
-    """Planning ends with the first write to a member: a nomination, or a bind after Permit and a dry run."""
-    await _start_and_settle(heat)
+    """Planning is by muster's own metric. The first write to a member is a nomination or a bind."""
+    await _start_and_settle(heat, port := _free_port())
+    idle_seconds = await _planning_seconds(heat, port)
     earlier, created = len(heat.observer.writes), time.monotonic()
     await create_all(heat.client, heat.scene.later)
+    await heat.until(lambda: len(heat.observer.writes) > earlier)
+    plan_seconds = await _planning_seconds(heat, port) - idle_seconds
     await _all_bound(heat)
     times = heat.observer.bound.values()
     return {
-        "plan_seconds": heat.observer.writes[earlier] - created,
+        "plan_seconds": plan_seconds,
+        "first_write_seconds": heat.observer.writes[earlier] - created,
         "bind_seconds": max(times) - min(times),
         "bound": len(times),
     }
@@ -134,8 +138,7 @@ async def plan(heat: Heat) -> Figures:
 
 async def stall(heat: Heat) -> Figures:
     """Probes and renewals through start-up, binding and a relist of the pods. Renewals are due every 2 s."""
-    with socket.create_server((LOOPBACK, 0)) as free:
-        port = free.getsockname()[1]
+    port = _free_port()
     waits: list[float] = []
     renewals: set[float] = set()
 
@@ -180,8 +183,20 @@ async def _all_bound(heat: Heat) -> None:
     await heat.until(lambda: len(heat.observer.bound) >= len(heat.scene.pods))
 
 
-async def _start_and_settle(heat: Heat) -> None:
-    await heat.start()
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as free:
+        return int(free.getsockname()[1])
+
+
+async def _planning_seconds(heat: Heat, port: int) -> float:
+    url, headers = f"https://{LOOPBACK}:{port}/metrics", {"Authorization": f"Bearer {heat.plane.admin_token}"}
+    async with aiohttp.ClientSession() as session, session.get(url, headers=headers, ssl=False) as reply:
+        text = await reply.text()
+    return float(text.partition("\nscheduler_scheduling_algorithm_duration_seconds_sum ")[2].split()[0])
+
+
+async def _start_and_settle(heat: Heat, port: int = 0) -> None:
+    await heat.start(port)
     await heat.until(lambda: heat.observer.judged)
     await _steady(heat.writes, 2)
 

@@ -21,6 +21,7 @@ FIGURES = {
     "idle_writes": "Idle writes",
     "idle_cpu_percent": "Idle % of a core",
     "plan_seconds": "Planning, s",
+    "first_write_seconds": "PodGroup to first write, s",
     "bind_seconds": "First to last bind, s",
     "probe_wait_seconds": "Longest probe, s",
     "lease_gap_seconds": "Longest between renewals, s",
