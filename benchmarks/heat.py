@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.observer import Observer
 from benchmarks.scene import Scene
-from e2e import identity
+from e2e.harness import identity
 from muster.errors import UserError
 from muster.kube.client import Client
 from muster.kube.credentials import load_credentials

@@ -14,7 +14,7 @@ import aiohttp
 
 from benchmarks.heat import Heat
 from benchmarks.scene import BACKGROUND, BACKLOG
-from e2e.proxy import Proxy
+from e2e.servers.proxy import Proxy
 from muster.errors import UserError
 from muster.kube.client import Client
 from muster.kube.credentials import load_credentials

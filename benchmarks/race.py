@@ -8,7 +8,7 @@ from benchmarks.heat import Heat, fresh_heat
 from benchmarks.measurements import Figures
 from benchmarks.scene import BACKGROUND, BACKLOG, Scene
 from benchmarks.workloads import Workload
-from e2e.checker import KINDS, Checker
+from e2e.checker.placements import KINDS, Checker
 from muster.errors import UserError
 from muster.kube.errors import ApiError, KubeError
 from muster.kube.resources import PODS, for_kind

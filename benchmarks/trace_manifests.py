@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.scene import node, pod
-from muster.offline.timing import ARRIVAL_SECONDS, RUN_SECONDS
+from muster.offline.cluster.timing import ARRIVAL_SECONDS, RUN_SECONDS
 from muster.sandbox.nodes import Manifest
 
 

@@ -51,7 +51,7 @@ import os
 
 import pytest
 
-from e2e.stage import Stage
+from e2e.harness.stage import Stage
 from muster.kube.errors import KubeError
 from muster.sandbox.binaries import DEFAULT_VERSION
 

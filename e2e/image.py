@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from e2e.drill import gang, members, slots
-from e2e.endpoint import Endpoint
-from e2e.identity import NAMESPACE
+from e2e.harness.drill import gang, members, slots
+from e2e.harness.endpoint import Endpoint
+from e2e.harness.identity import NAMESPACE
 
 ROOT = Path(__file__).parent.parent
 # Not by way of the link /var/run, which buildah under chroot would follow out of the container.

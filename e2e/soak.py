@@ -12,9 +12,9 @@ import sys
 import time
 from collections import deque
 
-from e2e.endpoint import Endpoint
-from e2e.janitor import ignoring
-from e2e.stage import Stage
+from e2e.harness.endpoint import Endpoint
+from e2e.harness.janitor import ignoring
+from e2e.harness.stage import Stage
 from tests.builders import HOSTNAME, RACK, ZONE, node, pod, pod_group, priority_class, profile
 
 NODES, WORKLOADS = 15, 80

@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.checker import Checker
+from e2e.checker.placements import Checker
 from tests.builders import HOSTNAME, ZONE, container, manifest, node, pod, pod_group
 
 TAINT = {"key": "gpu", "effect": "NoSchedule"}

@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from e2e.steps import PACKING, arrange, last_words, place, verdict
+from e2e.harness.steps import PACKING, arrange, last_words, place, verdict
 from tests.builders import node, pod, profile
 
 HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}

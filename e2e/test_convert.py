@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from muster.offline.configfile import load_configuration
-from muster.offline.convert import convert
-from muster.offline.documents import read_file
-from muster.offline.syntax import as_yaml
+from muster.offline.convert.conversion import convert
+from muster.offline.files.configfile import load_configuration
+from muster.offline.files.documents import read_file
+from muster.offline.files.syntax import as_yaml
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples/convert").iterdir())
 

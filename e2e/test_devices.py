@@ -5,9 +5,9 @@ import signal
 import pytest
 import yaml
 
-from e2e.proxy import Proxy
-from e2e.stage import Stage
-from e2e.steps import EXAMPLES, finish, gang_status, names, place, pods_in, wait_complete
+from e2e.harness.stage import Stage
+from e2e.harness.steps import EXAMPLES, finish, gang_status, names, place, pods_in, wait_complete
+from e2e.servers.proxy import Proxy
 from muster.sandbox.nodes import GPU_DRIVER, NodePool
 from tests.builders import node, pod, priority_class
 from tests.device_builders import API, allocated, claim_template, request, using

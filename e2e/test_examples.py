@@ -4,7 +4,17 @@ from collections import Counter
 
 import pytest
 
-from e2e.steps import EXAMPLES, arrange, finish, gang_status, names, place, pods_in, verdict, wait_complete
+from e2e.harness.steps import (
+    EXAMPLES,
+    arrange,
+    finish,
+    gang_status,
+    names,
+    place,
+    pods_in,
+    verdict,
+    wait_complete,
+)
 from tests.builders import deployment, node, pod
 
 pytestmark = pytest.mark.usefixtures("muster", "controllers", "kubelet")

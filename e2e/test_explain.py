@@ -8,11 +8,11 @@ from collections import Counter
 
 import pytest
 
-from e2e import identity
-from e2e.random_states import CLASSES, random_nodes, random_pod, random_residents
-from muster.offline.explain import brought_by, explain
-from muster.offline.live import read_cluster
-from muster.offline.scenario import compose
+from e2e.harness import identity
+from e2e.harness.random_states import CLASSES, random_nodes, random_pod, random_residents
+from muster.offline.cluster.live import read_cluster
+from muster.offline.cluster.scenario import compose
+from muster.offline.explain.explanation import brought_by, explain
 from tests.builders import manifest, node, pod, pod_group
 from tests.offline.scenes import documents
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from e2e.extender import Extender, Reply, accepting, name_of, offered, preempting_on, preferring
+from e2e.servers.extender import Extender, Reply, accepting, name_of, offered, preempting_on, preferring
 from muster.kube.certificates import self_signed
 from tests.builders import GPU, node, pod, pod_group, priority_class, profile
 

@@ -1,7 +1,7 @@
 """Whatever the API server accepts must neither stop the loop nor wrap around."""
 
-from e2e.drill import drill as drill
-from e2e.drill import gang, members, slots
+from e2e.harness.drill import drill as drill
+from e2e.harness.drill import gang, members, slots
 from tests.builders import GPU, ZONE, container, manifest, node, pod
 
 HUGE = {

@@ -7,7 +7,17 @@ import random
 
 import pytest
 
-from e2e.steps import arrange, finish, gang_status, names, place, pods_in, refusal, terminating, verdict
+from e2e.harness.steps import (
+    arrange,
+    finish,
+    gang_status,
+    names,
+    place,
+    pods_in,
+    refusal,
+    terminating,
+    verdict,
+)
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION, MIN_MEMBER_ANNOTATION
 from muster.sandbox.lifecycle import EXIT_CODE, RUN_SECONDS
 from tests.builders import GPU, GROUP, RACK, ZONE, node, pod, pod_group, priority_class, profile

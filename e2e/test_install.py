@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from e2e.steps import ROOT
+from e2e.harness.steps import ROOT
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 

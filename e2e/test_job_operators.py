@@ -5,7 +5,7 @@ The operators themselves are not run.
 
 import pytest
 
-from e2e.steps import ROOT, arrange, finish, gang_status, names, place, refusal, verdict
+from e2e.harness.steps import ROOT, arrange, finish, gang_status, names, place, refusal, verdict
 from muster.api.names import COMMUNITY_API_VERSION
 from muster.kube.resources import COMMUNITY_POD_GROUPS, CRDS
 from tests.builders import GPU, manifest, node, pod, pod_group, profile

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from e2e.steps import EXAMPLES, arrange, finish, gang_status, names, pods_in, wait_complete
+from e2e.harness.steps import EXAMPLES, arrange, finish, gang_status, names, pods_in, wait_complete
 from muster.api.names import MIN_MEMBER_ANNOTATION, REQUIRED_TOPOLOGY_ANNOTATION
 from muster.sandbox.lifecycle import RUN_SECONDS
 from tests.builders import ZONE, deployment, job, manifest, node, pod, pod_group, priority_class

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, suppress
 import kopf
 import pytest
 
-from e2e.rig import Rig
-from e2e.stage import Stage
+from e2e.harness.rig import Rig
+from e2e.harness.stage import Stage
 from muster.kube import connections, events
 from muster.kube.credentials import load_credentials
 from muster.kube.errors import ApiError, Fenced, Unreachable, explain
@@ -18,7 +18,7 @@ from muster.kube.events import ObjectRef, Recorder
 from muster.kube.resources import NODES, PODS, SCHEDULING_PROFILES
 from muster.kube.session import open_session
 from muster.kube.writer import Writer
-from muster.service.certificates import self_signed_key_pair
+from muster.service.http.certificates import self_signed_key_pair
 from tests.builders import pod, profile
 
 

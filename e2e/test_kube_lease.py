@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from e2e.identity import NAMESPACE
-from e2e.rig import Rig
+from e2e.harness.identity import NAMESPACE
+from e2e.harness.rig import Rig
 from muster.errors import UserError
 from muster.kube.credentials import load_credentials
 from muster.kube.lease import Lease

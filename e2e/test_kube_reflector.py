@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from e2e.rig import Rig
+from e2e.harness.rig import Rig
 from muster.errors import UserError
 from muster.kube import reflector
 from muster.kube.reflector import Reflector

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
-from e2e.rig import Rig
+from e2e.harness.rig import Rig
 from muster.errors import UserError
-from muster.service.authorization import CACHE_SECONDS, Authorizer
-from muster.service.certificates import self_signed_key_pair
-from muster.service.serving import serve
+from muster.service.http.authorization import CACHE_SECONDS, Authorizer
+from muster.service.http.certificates import self_signed_key_pair
+from muster.service.http.serving import serve
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from e2e.identity import NAMESPACE
+from e2e.harness.identity import NAMESPACE
 from muster.kube.errors import ApiError
 from muster.kube.resources import PODS
 from tests.builders import manifest

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from e2e.drill import drill as drill
-from e2e.drill import full_cluster, gang, members
-from e2e.identity import NAMESPACE, request_token
+from e2e.harness.drill import drill as drill
+from e2e.harness.drill import full_cluster, gang, members
+from e2e.harness.identity import NAMESPACE, request_token
 from tests.builders import pod, profile
 
 ROOT = Path(__file__).parent.parent

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from muster.kube.resources import PODS
-from muster.offline.applied import as_applied
-from muster.offline.documents import parse_documents
-from muster.offline.syntax import as_yaml
+from muster.offline.cluster.applied import as_applied
+from muster.offline.files.documents import parse_documents
+from muster.offline.files.syntax import as_yaml
 from tests.builders import ZONE, deployment, job, manifest, pod, priority_class, stateful_set
 
 AMBIGUOUS = """\

@@ -5,7 +5,7 @@ Without the kubelet, a deleted pod stays terminating until the test removes it.
 
 import pytest
 
-from e2e.steps import arrange, place, pods_in, refusal, terminating
+from e2e.harness.steps import arrange, place, pods_in, refusal, terminating
 from tests.builders import manifest, node, pod, priority_class
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from e2e.steps import PACKING, arrange, edit, place, refusal, verdict
+from e2e.harness.steps import PACKING, arrange, edit, place, refusal, verdict
 from tests.builders import ZONE, node, pod, profile
 
 KIND = "SchedulingProfile"

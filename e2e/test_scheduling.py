@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.steps import arrange, names, place, refusal, verdict
+from e2e.harness.steps import arrange, names, place, refusal, verdict
 from tests.builders import GPU, HOSTNAME, ZONE, container, manifest, node, pod, priority_class, profile
 
 pytestmark = pytest.mark.usefixtures("muster")

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from e2e.random_states import random_nodes, random_pod, random_residents
-from muster.offline.documents import parse_documents
-from muster.offline.scenario import compose
-from muster.offline.simulation import simulate
+from e2e.harness.random_states import random_nodes, random_pod, random_residents
+from muster.offline.cluster.scenario import compose
+from muster.offline.files.documents import parse_documents
+from muster.offline.simulate.simulation import simulate
 from tests.builders import pod_group, profile
 from tests.offline.scenes import PACK, SPREAD, documents
 

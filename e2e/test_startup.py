@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from e2e.identity import request_token
-from e2e.steps import ROOT, gang_status, last_words, place, refusal, verdict
+from e2e.harness.identity import request_token
+from e2e.harness.steps import ROOT, gang_status, last_words, place, refusal, verdict
 from muster.kube.resources import CRDS
 from tests.builders import manifest, node, pod, pod_group, profile
 from tests.world import members

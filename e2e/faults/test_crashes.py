@@ -2,8 +2,8 @@
 
 import pytest
 
-from e2e.drill import BINDING, EVICTION, HIGH, full_cluster, gang, members, slots
 from e2e.faults import approval
+from e2e.harness.drill import BINDING, EVICTION, HIGH, full_cluster, gang, members, slots
 from tests.builders import pod, pod_group
 
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from e2e.drill import gang, members, slots
 from e2e.faults import approval
+from e2e.harness.drill import gang, members, slots
 from muster.framework import SKIP, BindPlugin, PermitPlugin, PreBindPlugin, wait
 from muster.kube.resources import SCHEDULING_PROFILES
 from tests.builders import pod, profile

@@ -2,8 +2,8 @@
 
 import signal
 
-from e2e.drill import BINDING, ELECTED, HIGH, QUICKLY_ELECTED, gang, members, slots
-from e2e.proxy import WRITES
+from e2e.harness.drill import BINDING, ELECTED, HIGH, QUICKLY_ELECTED, gang, members, slots
+from e2e.servers.proxy import WRITES
 from tests.builders import pod, profile
 
 

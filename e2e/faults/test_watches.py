@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.drill import BINDING, gang, members, slots
+from e2e.harness.drill import BINDING, gang, members, slots
 from muster.kube.resources import CRDS
 from muster.sandbox.install import install_crds
 from tests.builders import node, pod, pod_group, profile

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from e2e.drill import BINDING, EVICTION, full_cluster, gang, members, slots
-from e2e.proxy import Proxy
+from e2e.harness.drill import BINDING, EVICTION, full_cluster, gang, members, slots
+from e2e.servers.proxy import Proxy
 from muster.kube.errors import ApiError
 from tests.builders import manifest, node, pod
 

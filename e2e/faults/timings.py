@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from e2e.drill import ELECTED, slots
 from e2e.faults import approval
+from e2e.harness.drill import ELECTED, slots
 from tests.builders import manifest, pod
 
 

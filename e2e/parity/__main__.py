@@ -4,9 +4,9 @@ import argparse
 import sys
 from functools import partial
 
+from e2e.harness.stage import Stage
 from e2e.parity.campaign import Disagreement, compare
 from e2e.parity.cases import FEATURES
-from e2e.stage import Stage
 from muster.plugins.registry import built_in
 
 FULL_RUN = 5400

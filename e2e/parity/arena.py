@@ -5,8 +5,9 @@ import re
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
-from e2e.cluster import Cluster
-from e2e.janitor import Janitor
+from e2e.harness.cluster import Cluster
+from e2e.harness.janitor import Janitor
+from e2e.harness.stage import SYSTEM_NAMESPACES
 from e2e.parity.candidate import Candidate
 from e2e.parity.cases import Case
 from e2e.parity.generator import UID_PREFIX, uid_of
@@ -14,7 +15,6 @@ from e2e.parity.outcome import Outcome, Prediction, differences, reword
 from e2e.parity.pods import started
 from e2e.parity.reference import Reference, key_of
 from e2e.parity.vocabulary import FIXTURES
-from e2e.stage import SYSTEM_NAMESPACES
 from muster.sandbox.install import for_each
 
 GATED = {"schedulingGates": [{"name": "parity.muster.dev/turn"}]}

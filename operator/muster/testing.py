@@ -20,9 +20,9 @@ from muster.api.profile import ProfileSpec
 from muster.framework import Plugin, Pod
 from muster.framework.attempt import Attempt
 from muster.objects.node import HOSTNAME_LABEL
-from muster.offline.defaults import Defaults
-from muster.offline.scenario import EPOCH, Item, Scenario
-from muster.offline.virtual import WAITING_IN_PERMIT, VirtualCluster
+from muster.offline.cluster.defaults import Defaults
+from muster.offline.cluster.scenario import EPOCH, Item, Scenario
+from muster.offline.cluster.virtual import WAITING_IN_PERMIT, VirtualCluster
 from muster.plugins.registry import built_in
 
 __all__ = ["Harness", "Manifest", "node", "pod", "pod_group"]

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from muster.cli.main import COMMANDS, app
 from muster.errors import UserError
-from muster.offline.syntax import as_yaml
+from muster.offline.files.syntax import as_yaml
 from tests.builders import node, pod
 
 

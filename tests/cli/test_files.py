@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from muster.cli.terminal import escaped
-from muster.offline.syntax import as_yaml
+from muster.offline.files.syntax import as_yaml
 from tests.builders import pod_group
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ import pytest
 from muster.errors import UserError
 from muster.kube import kubeconfig
 from muster.kube.credentials import load_credentials
-from muster.service.certificates import self_signed_key_pair
+from muster.service.http.certificates import self_signed_key_pair
 
 SECRET = "s3cr3t"
 

@@ -2,9 +2,9 @@
 
 import json
 
-from muster.offline.documents import parse_documents
-from muster.offline.scenario import compose
-from muster.offline.timing import ARRIVAL_SECONDS, RUN_SECONDS
+from muster.offline.cluster.scenario import compose
+from muster.offline.cluster.timing import ARRIVAL_SECONDS, RUN_SECONDS
+from muster.offline.files.documents import parse_documents
 from muster.sandbox.nodes import GPU_DRIVER
 from tests.builders import container, manifest, pod
 

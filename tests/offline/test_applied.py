@@ -3,10 +3,10 @@
 import pytest
 
 from muster.errors import UserError
-from muster.offline.applied import as_applied
-from muster.offline.documents import parse_documents
-from muster.offline.fields import copied
-from muster.offline.syntax import as_yaml
+from muster.offline.cluster.applied import as_applied
+from muster.offline.files.documents import parse_documents
+from muster.offline.files.fields import copied
+from muster.offline.files.syntax import as_yaml
 from tests.builders import deployment, job, manifest, pod, priority_class, stateful_set
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from muster.errors import UserError
-from muster.offline.convert import convert
-from muster.offline.documents import parse_documents, read_file
-from muster.offline.syntax import as_yaml
+from muster.offline.convert.conversion import convert
+from muster.offline.files.documents import parse_documents, read_file
+from muster.offline.files.syntax import as_yaml
 from muster.offline.validate import validate
 from tests.builders import manifest, pod
 

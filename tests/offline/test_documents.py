@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muster.errors import UserError
-from muster.offline import documents
-from muster.offline.documents import parse_documents, read_documents, read_file
-from muster.offline.syntax import as_yaml
+from muster.offline.files import documents
+from muster.offline.files.documents import parse_documents, read_documents, read_file
+from muster.offline.files.syntax import as_yaml
 
 TEXT = """\
 # Für die Übung 😀

@@ -1,8 +1,8 @@
 import pytest
 
 from muster.errors import UserError
-from muster.offline.explain import brought_by, explain, gang_named, pod_named
-from muster.offline.scenario import compose
+from muster.offline.cluster.scenario import compose
+from muster.offline.explain.explanation import brought_by, explain, gang_named, pod_named
 from tests.builders import ZONE, deployment, job, node, pod, pod_group, profile
 from tests.offline.scenes import PACK, documents, dumped, scenario, task
 

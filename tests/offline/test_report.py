@@ -3,9 +3,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from muster.offline.figures import duration
-from muster.offline.report import render
-from muster.offline.simulation import simulate
+from muster.offline.simulate.figures import duration
+from muster.offline.simulate.report import render
+from muster.offline.simulate.simulation import simulate
 from tests.builders import job, node, pod, pod_group, profile
 from tests.offline.scenes import PACK, arriving, scenario, task
 

@@ -3,9 +3,9 @@ import pytest
 
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION
 from muster.errors import UserError
-from muster.offline import timing
-from muster.offline.measures import MAX_SAMPLES
-from muster.offline.simulation import simulate
+from muster.offline.cluster import timing
+from muster.offline.simulate.measures import MAX_SAMPLES
+from muster.offline.simulate.simulation import simulate
 from muster.sandbox import lifecycle
 from muster.sandbox.nodes import gpu_class, gpu_slice
 from tests.builders import GPU, deployment, job, manifest, node, pod, pod_group, profile, stateful_set

@@ -1,5 +1,5 @@
 from benchmarks.trace_manifests import manifests
-from muster.offline.simulation import simulate
+from muster.offline.simulate.simulation import simulate
 from tests.offline.scenes import scenario
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from muster.errors import UserError
-from muster.offline.configfile import load_configuration
-from muster.offline.syntax import as_yaml
+from muster.offline.files.configfile import load_configuration
+from muster.offline.files.syntax import as_yaml
 from muster.offline.validate import validate
 from tests.builders import manifest, pod, pod_group, profile
 

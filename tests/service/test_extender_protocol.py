@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from muster.service import extender_protocol as protocol
+from muster.service.extenders import protocol
 
 OFFERED = ["a", "b"]
 

@@ -1,7 +1,7 @@
 import prometheus_client
 from prometheus_client import CollectorRegistry, disable_created_metrics, generate_latest
 
-from muster.service.histogram import Histogram
+from muster.service.metrics.histogram import Histogram
 
 
 def test_it_is_scraped_exactly_as_the_librarys_is():

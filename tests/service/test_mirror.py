@@ -8,7 +8,7 @@ import pytest
 from muster.errors import UserError
 from muster.kube.errors import ApiError, Unreachable
 from muster.kube.resources import SCHEDULING_PROFILES
-from muster.service.mirror import Mirror
+from muster.service.watch.mirror import Mirror
 
 NOT_SERVED = ApiError(404, "", "404 page not found")
 

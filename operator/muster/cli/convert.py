@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from muster.cli import terminal
-from muster.offline.convert import convert
-from muster.offline.documents import read_documents
-from muster.offline.syntax import as_yaml
+from muster.offline.convert.conversion import convert
+from muster.offline.files.documents import read_documents
+from muster.offline.files.syntax import as_yaml
 
 
 def command(

@@ -11,8 +11,8 @@ from muster.cli import options
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
-from muster.offline.explain import Finding, Verdict, brought_by, explain, gang_named, pod_named
-from muster.offline.survey import Survey
+from muster.offline.explain.explanation import Finding, Verdict, brought_by, explain, gang_named, pod_named
+from muster.offline.explain.survey import Survey
 
 _KINDS = dict.fromkeys(("pod", "pods", "po"), pod_named) | dict.fromkeys(
     ("gang", "gangs", "podgroup", "podgroups"), gang_named

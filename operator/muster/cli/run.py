@@ -102,15 +102,15 @@ def _serve(options: Options) -> None:
     gc.disable()
     import uvloop
 
-    from muster.service import assembly
-
     gc.freeze()
     gc.enable()
-    uvloop.run(assembly.run(options))
+    uvloop.run(operator.run(options))
 
 
 def _load(path: Path, replaces_default: bool) -> KubeSchedulerConfiguration:
-    from muster.offline.configfile import load_configuration  # The YAML reader, which most runs never need.
+    from muster.offline.files.configfile import (
+        load_configuration,  # The YAML reader, which most runs never need.
+    )
 
     file = load_configuration(path)
     if KUBE_SCHEDULER_NAME in file.profile_specs() and not replaces_default:

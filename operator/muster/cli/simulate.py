@@ -16,10 +16,10 @@ from muster.cli import options, terminal
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
-from muster.offline.figures import duration, figures, pending_by_cause
-from muster.offline.report import render
-from muster.offline.results import Comparison, Run
-from muster.offline.simulation import Progress, simulate
+from muster.offline.simulate.figures import duration, figures, pending_by_cause
+from muster.offline.simulate.report import render
+from muster.offline.simulate.results import Comparison, Run
+from muster.offline.simulate.simulation import Progress, simulate
 
 _LISTED = 20
 _PACE_FROM_DECISIONS = 1000

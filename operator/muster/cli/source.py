@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from muster.cli import terminal
-from muster.offline.documents import Document, collector_paused, files_in, read_file
-from muster.offline.scenario import Scenario, compose
+from muster.offline.cluster.scenario import Scenario, compose
+from muster.offline.files.documents import Document, collector_paused, files_in, read_file
 
 
 @collector_paused()
@@ -39,7 +39,7 @@ def gather(
     # What the engine logs of a failed attempt is in the result too.
     logging.getLogger("muster.engine").setLevel(logging.ERROR)
     if live:
-        from muster.offline.live import read_cluster  # The API client is slow to import.
+        from muster.offline.cluster.live import read_cluster  # The API client is slow to import.
 
         snapshot = read_cluster(kubeconfig, context, namespace)
         namespace = snapshot.namespace

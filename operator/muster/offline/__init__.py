@@ -1,0 +1,1 @@
+"""The commands that work on files, or on a copy of a cluster, and write nothing to it."""

@@ -10,8 +10,8 @@ from muster.api import selectors
 from muster.api.model import duration_text
 from muster.framework.plugin import EXTENSION_POINTS, Plugin
 from muster.framework.profile import Registry
-from muster.offline.fields import Json
-from muster.offline.results import Result
+from muster.offline.files.fields import Json
+from muster.offline.result import Result
 from muster.plugins.registry import built_in
 
 _PREAMBLE = """\

@@ -15,9 +15,9 @@ from muster.api.names import COMMUNITY_GROUP, KUBE_SCHEDULER_NAME, LabelKey, Lab
 from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroupSpec
 from muster.api.profile import ProfileSpec
 from muster.errors import UserError
-from muster.offline.configfile import check_profiles, check_version, plugin_faults
-from muster.offline.documents import Document, files_in, read_file
-from muster.offline.fields import without
+from muster.offline.files.configfile import check_profiles, check_version, plugin_faults
+from muster.offline.files.documents import Document, files_in, read_file
+from muster.offline.files.fields import without
 
 M = TypeVar("M", bound=Model)
 

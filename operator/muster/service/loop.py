@@ -7,13 +7,13 @@ from collections.abc import Awaitable
 
 from muster.engine import decisions
 from muster.kube.writer import Precedence, Writer
-from muster.service.binder import Binder
 from muster.service.core import Core
-from muster.service.evictor import Evictor
-from muster.service.extenders import Extenders
-from muster.service.metrics import Metrics
-from muster.service.requests import PluginApi
-from muster.service.statuses import StatusWriter
+from muster.service.execute.binder import Binder
+from muster.service.execute.evictor import Evictor
+from muster.service.execute.requests import PluginApi
+from muster.service.execute.statuses import StatusWriter
+from muster.service.extenders.client import Extenders
+from muster.service.metrics.recorded import Metrics
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,90 @@
+"""Reads a running cluster once, with the user's own credentials and a client that cannot write."""
+
+import asyncio
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from muster.engine.watched import Watched
+from muster.errors import UserError
+from muster.kube import resources
+from muster.kube.client import Client
+from muster.kube.credentials import Credentials, load_credentials
+from muster.kube.errors import ApiError, KubeError, explain
+from muster.kube.resources import Resource
+from muster.offline.files.fields import Json
+from muster.plugins.registry import installed
+
+# Besides what plugins watch: what the engine reads, and what fills in and expands new objects.
+_KINDS = (
+    resources.NODES,
+    resources.PODS,
+    resources.SCHEDULING_PROFILES,
+    resources.POD_GROUPS,
+    resources.COMMUNITY_POD_GROUPS,
+    resources.DEPLOYMENTS,
+    resources.JOBS,
+    resources.PRIORITY_CLASSES,
+    resources.RUNTIME_CLASSES,
+    resources.STORAGE_CLASSES,
+    resources.RESOURCE_CLAIM_TEMPLATES,
+    Resource("", "v1", "limitranges", "LimitRange", namespaced=True),
+)
+
+
+@dataclass
+class Snapshot:
+    namespace: str
+    """The one that was asked for, or else the kubeconfig's."""
+    objects: list[Json] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What could not be read."""
+
+
+def read_cluster(kubeconfig: Path | None, context: str | None, namespace: str | None) -> Snapshot:
+    """Raises UserError if the cluster cannot be reached, or its nodes cannot be listed."""
+    credentials = load_credentials(kubeconfig, context)
+    return asyncio.run(_read(credentials, namespace or credentials.namespace or "default"))
+
+
+async def _read(credentials: Credentials, namespace: str) -> Snapshot:
+    watched = (resources.for_kind(each.api_version, each.kind) for each in Watched(installed()))
+    snapshot = Snapshot(namespace)
+    unread: list[str] = []
+    partly_read: list[str] = []
+
+    async def read(resource: Resource) -> list[Json]:
+        for scope in (None, namespace) if resource.namespaced else (None,):
+            try:
+                found = await client.list(resource, scope)
+            except ApiError as error:
+                if resource == resources.NODES and error.status == 403:
+                    raise UserError(f"without nodes there is nothing to work on: {error}") from None
+                if error.status == 404 and resource != resources.NODES:
+                    return []
+                if error.status != 403:
+                    raise
+            else:
+                partly_read.extend([str(resource)] if scope else [])
+                return found
+        unread.append(str(resource))
+        return []
+
+    async with Client(credentials, may_write=lambda: False) as client:
+        for resource in dict.fromkeys((*_KINDS, *watched)):
+            try:
+                snapshot.objects += map(_slimmed, await read(resource))
+            except KubeError as error:
+                raise UserError(explain(error, resource)) from None
+    if partly_read:
+        snapshot.notes.append(
+            f"You may list {', '.join(partly_read)} only in the namespace {namespace}. Those elsewhere are "
+            "left out" + (", so nodes look emptier than they are." if "pods" in partly_read else ".")
+        )
+    if unread:
+        snapshot.notes.append(f"You may not list {', '.join(unread)}. They are taken not to exist.")
+    return snapshot
+
+
+def _slimmed(manifest: Json) -> Json:
+    manifest["metadata"].pop("managedFields", None)
+    return manifest

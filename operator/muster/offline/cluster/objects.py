@@ -1,0 +1,62 @@
+"""The API server of a virtual cluster, for everything but pods, nodes, groups and profiles."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+
+from muster.engine.scheduler import Scheduler
+from muster.framework.handle import RequestFailed
+from muster.objects.pod import Pod
+from muster.offline.files.fields import Json, copied
+
+
+class Objects:
+    """Every change reaches the scheduler at once. Manifests are replaced, never changed: runs share them.
+
+    It is also the `Api` of the built-in PreBind plugins, for which nothing ever has to be waited for.
+    """
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.written: list[Json] = []
+        """What PreBind has written, and controllers have yet to see."""
+        self.run_controllers: Callable[[], None] = lambda: None
+        self._scheduler = scheduler
+        self._by_kind: defaultdict[str, dict[tuple[str, str], Json]] = defaultdict(dict)
+        self._versions = itertools.count(1)
+
+    def all(self, kind: str) -> dict[tuple[str, str], Json]:
+        """By namespace and name."""
+        return self._by_kind[kind]
+
+    def put(self, manifest: Json) -> Json:
+        metadata = manifest["metadata"] | {"resourceVersion": str(next(self._versions))}
+        stored = self._by_kind[manifest["kind"]][_key(manifest)] = manifest | {"metadata": metadata}
+        if manifest["kind"] in self._scheduler.watched:
+            self._scheduler.update_object(manifest["kind"], stored)
+        return stored
+
+    def remove(self, manifest: Json) -> None:
+        del self._by_kind[manifest["kind"]][_key(manifest)]
+        if manifest["kind"] in self._scheduler.watched:
+            self._scheduler.delete_object(manifest["kind"], manifest)
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        raise RequestFailed(0, "no Bind plugin runs on a virtual cluster")
+
+    async def get(self, api_version: str, kind: str, namespace: str, name: str) -> Json:
+        if manifest := self._by_kind[kind].get((namespace, name)):
+            return copied(manifest)
+        raise RequestFailed(404, f"{kind} {name} not found")
+
+    async def replace(self, manifest: Json, subresource: str | None = None) -> Json:
+        self.written.append(self.put(copied(manifest)))
+        return copied(self.written[-1])
+
+    async def until(self, condition: Callable[[], bool], timeout: float) -> None:
+        self.run_controllers()
+        if not condition():
+            raise TimeoutError
+
+
+def _key(manifest: Json) -> tuple[str, str]:
+    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]

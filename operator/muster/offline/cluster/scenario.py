@@ -1,0 +1,172 @@
+"""What `explain` and `simulate` work on: a cluster as it is, and what files add to it."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import msgspec
+
+from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
+from muster.api.faults import Fault, InvalidSpec, parse
+from muster.api.names import API_VERSION, COMMUNITY_API_VERSION
+from muster.api.profile import ProfileSpec
+from muster.engine.watched import Watched
+from muster.errors import UserError
+from muster.objects.group import PodGroup
+from muster.objects.node import Node
+from muster.objects.pod import Pod
+from muster.offline.cluster import timing
+from muster.offline.cluster.applied import as_applied, identity
+from muster.offline.cluster.defaults import is_applied
+from muster.offline.cluster.workloads import template_path
+from muster.offline.files.documents import Document
+from muster.offline.files.fields import Json
+from muster.offline.validate import refuse_faults
+from muster.plugins.registry import installed
+
+EPOCH = 946_684_800.0
+"""When time starts if nothing in the input has a date: the year 2000."""
+
+# What is read besides pods, nodes, groups, workloads and what plugins watch.
+_KINDS = {
+    (API_VERSION, "SchedulingProfile"),
+    ("v1", "LimitRange"),
+    ("scheduling.k8s.io/v1", "PriorityClass"),
+    ("node.k8s.io/v1", "RuntimeClass"),
+    ("resource.k8s.io/v1", "ResourceClaimTemplate"),
+}
+_PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
+
+
+@dataclass(slots=True)
+class Item:
+    """One object of the input, filled in."""
+
+    manifest: Json
+    origin: Document | None = None
+    """The document that is the object or that brought it about. None if it was read from the cluster."""
+    view: Pod | Node | PodGroup | None = None
+    arrival: float = 0.0
+    """In seconds from the start."""
+
+    @classmethod
+    def of(cls, manifest: Json, origin: Document | None = None) -> "Item":
+        """Raises UserError."""
+        item, kind = cls(manifest, origin), (manifest["apiVersion"], manifest["kind"])
+        with item.blamed():
+            if kind == ("v1", "Pod"):
+                item.view = Pod.parse(manifest)
+            elif kind == ("v1", "Node"):
+                item.view = Node.parse(manifest)
+            elif kind in ((API_VERSION, "PodGroup"), (COMMUNITY_API_VERSION, "PodGroup")):
+                item.view = PodGroup.parse(manifest)
+        return item
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it has yet to be applied."""
+        return self.origin is not None and not is_applied(self.origin.data)
+
+    @property
+    def is_profile(self) -> bool:
+        return (self.manifest["apiVersion"], self.manifest["kind"]) == (API_VERSION, "SchedulingProfile")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """The core trusts the API server to have checked an object's types, which nothing has for a file."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            name = f"{self.manifest['kind']} {self.manifest['metadata'].get('name')}"
+            faults = error.faults if isinstance(error, InvalidSpec) else [_fault(error, name)]
+            if self.origin is None:
+                raise UserError(f"{name}: {InvalidSpec(faults)}") from None
+            within = template_path(self.origin.data) or ()
+            with self.origin.blamed():
+                raise InvalidSpec(fault.under(*within) for fault in faults) from None
+
+
+def _fault(error: Exception, name: str) -> Fault:
+    if not isinstance(error, msgspec.ValidationError):
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        return Fault((), f"the {name} is malformed: {cause}")
+    message, _, where = str(error).partition(" - at `$")
+    path = tuple(key or int(index) for key, index in _PATH_STEP.findall(where))
+    return Fault(path, message[:1].lower() + message[1:])
+
+
+@dataclass
+class Scenario:
+    items: list[Item]
+    start: float
+    """In seconds since the epoch."""
+    configured: dict[str, ProfileSpec] = field(default_factory=dict)
+    """The profiles of a configuration file, by scheduler name."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [item.view for item in self.items if isinstance(item.view, Pod)]
+
+
+def compose(
+    documents: Sequence[Document], live: Sequence[Json] | None = None, namespace: str = "default"
+) -> Scenario:
+    """The documents applied on top of the `live` cluster's objects. Raises UserError."""
+    configured: dict[str, ProfileSpec] = {}
+    for document in documents:
+        with document.blamed():
+            is_new = not is_applied(document.data)
+        if is_new:
+            refuse_faults(document)
+        if document.kind == CONFIGURATION_KIND:
+            configured |= parse(KubeSchedulerConfiguration, document.data).profile_specs()
+    items = {identity(manifest): Item.of(manifest) for manifest in live or ()}
+    notes = []
+    read = _KINDS | {(watch.api_version, watch.kind) for watch in Watched(installed())}
+    unread: dict[str, None] = {}
+    for each in as_applied(documents, namespace, live or ()):
+        item, key = Item.of(each.data, each.origin), identity(each.data)
+        if not (item.view or template_path(each.data) or (each.data["apiVersion"], key[1]) in read):
+            if item.is_new or any(kind == key[1] for _, kind in read):
+                unread[f"{key[1]} ({each.data['apiVersion']})"] = None
+            continue
+        if item.is_new:
+            item.arrival = _arrival(item, each.origin)
+        if key in items and item.is_new and template_path(each.data) and each.origin.kind == key[1]:
+            notes.append(
+                f"The {key[1]} {key[2]}/{key[3]} exists already. Its pods stay, and the file's come on top."
+            )
+        items[key] = item
+    if unread:
+        notes.append(f"These kinds are passed over, with any pods that they would make: {', '.join(unread)}.")
+    _refuse_copies(items.values())
+    scenario = Scenario(list(items.values()), time.time(), configured, notes)
+    if live is None:
+        moments = (moment for pod in scenario.pods for moment in (pod.created, pod.started, pod.ended))
+        scenario.start = max(filter(None, moments), default=EPOCH)
+    return scenario
+
+
+def _refuse_copies(items: Iterable[Item]) -> None:
+    """The core tells pods apart by UID, which one that was copied and renamed still shares."""
+    first: dict[str, Pod] = {}
+    for item in items:
+        if isinstance(pod := item.view, Pod) and first.setdefault(pod.uid, pod) is not pod:
+            with item.blamed():
+                message = f"is that of the pod {first[pod.uid].key}; remove it to make this a new pod"
+                raise InvalidSpec([Fault(("metadata", "uid"), message)])
+
+
+def _arrival(item: Item, origin: Document) -> float:
+    """Also checks the other annotations of time, while there is a line to blame."""
+    with origin.blamed():
+        arrival = timing.annotated_seconds(origin.data, timing.ARRIVAL_SECONDS)
+    if isinstance(item.view, Pod) and item.view.annotations:
+        with item.blamed():
+            timing.annotated_seconds(item.manifest, timing.RUN_SECONDS)
+            timing.annotated_seconds(item.manifest, timing.SHUTDOWN_SECONDS)
+            arrival = arrival or timing.annotated_seconds(item.manifest, timing.ARRIVAL_SECONDS)
+    return arrival or 0.0

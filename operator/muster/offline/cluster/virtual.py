@@ -1,0 +1,208 @@
+"""The real scheduler, with a cluster in memory in place of an API server, and a clock that is set by hand."""
+
+import random
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from muster.api.faults import quoted, suggestion
+from muster.api.names import KUBE_SCHEDULER_NAME
+from muster.engine.decisions import Answer, Bind, Condition, Consult, Evict, Question, Victim
+from muster.engine.policy import Policy
+from muster.engine.scheduler import Scheduler
+from muster.engine.unit import Unit, gang_rules
+from muster.errors import UserError
+from muster.framework.profile import Registry
+from muster.framework.status import PluginError
+from muster.objects.group import PodGroup
+from muster.objects.node import Node
+from muster.objects.pod import Pod
+from muster.offline.cluster.claims import Claims
+from muster.offline.cluster.objects import Objects
+from muster.offline.cluster.scenario import Item, Scenario
+from muster.offline.files.fields import Fields
+
+NOT_SERVED = "SchedulerNotServed"
+WAITING_IN_PERMIT = "WaitingInPermit"
+
+
+class VirtualCluster:
+    """Binding always succeeds and takes no time. Whatever could reach the outside is left out, with a note.
+
+    Nothing happens by itself: subclasses decide what follows from a binding or an eviction.
+    """
+
+    def __init__(self, scenario: Scenario, registry: Registry, seed: int) -> None:
+        """It starts with the scenario's profiles and nothing else. Raises UserError."""
+        self.now = scenario.start
+        self.pods: dict[str, Pod] = {}
+        """By UID."""
+        self.notes = dict.fromkeys(scenario.notes)
+        self.scheduler = Scheduler(registry, lambda: self.now, random.Random(seed))
+        self.objects = Objects(self.scheduler)
+        self.claims = Claims(self.objects, self.scheduler.cluster.nodes, self.notes)
+        profiles = [item for item in scenario.items if item.is_profile]
+        try:
+            replaces_default = not any(map(_was_refused_the_default_name, profiles))
+            self.policy = Policy(
+                self.scheduler, registry, scenario.configured, replaces_default=replaces_default
+            )
+        except PluginError as error:
+            raise UserError(str(error)) from None
+        for item in profiles:
+            with item.blamed():
+                self.policy.update(item.manifest)
+        for claim in self.policy.claims.values():
+            if not self.policy.is_ready(claim):
+                self.notes[f"The profile {claim.name} is not Ready here: {self.policy.verdict(claim)[1]}"] = (
+                    None
+                )
+
+    def scheduler_name(self, profile: str) -> str:
+        """Takes a scheduler name or the name of a SchedulingProfile. Raises UserError if it is not served."""
+        names = self.policy.scheduler_names
+        for claim in self.policy.claims.values():
+            if claim.name == profile and profile not in names:
+                if not (claim.good and self.policy.is_ready(claim)):
+                    raise UserError(f"the profile {profile} is not Ready: {self.policy.verdict(claim)[1]}")
+                return claim.good.framework.name
+        if profile not in names:
+            hint = suggestion(profile, names) or f"; there is {', '.join(sorted(names))}"
+            raise UserError(f"there is no profile {quoted(profile)}{hint}")
+        return profile
+
+    # Changing the cluster
+
+    def add(self, items: Iterable[Item]) -> None:
+        """Raises UserError."""
+        claims = []
+        for item in items:
+            if isinstance(item.view, Pod):
+                self.created(item.view if item.view.created else replace(item.view, created=self.now), item)
+            elif isinstance(item.view, Node):
+                self.scheduler.update_node(item.view)
+            elif isinstance(item.view, PodGroup):
+                with item.blamed():
+                    self.scheduler.update_group(item.view)
+            elif not item.is_profile:
+                with item.blamed():
+                    self.objects.put(item.manifest)
+                claims += [item] if item.is_new and item.manifest["kind"] == "PersistentVolumeClaim" else []
+        for item in claims:
+            with item.blamed():
+                self.claims.admit(item.manifest)
+
+    def update(self, pod: Pod, **changes: Any) -> Pod:
+        pod = self.pods[pod.uid] = replace(pod, **changes)
+        self.scheduler.update_pod(pod)
+        return pod
+
+    def delete(self, pod: Pod) -> None:
+        del self.pods[pod.uid]
+        self.scheduler.delete_pod(pod.uid)
+        self.claims.release(pod)
+
+    def settle(self) -> None:
+        """Run the scheduler until it has nothing to do at this moment."""
+        scheduler = self.scheduler
+        while True:
+            scheduler.catch_up()
+            if unit := scheduler.context.queue.pop():
+                self.attempt(unit)
+            decisions = scheduler.take_decisions()
+            scheduler.context.handle.errands.clear()
+            for decision in decisions:
+                if isinstance(decision, Bind):
+                    self._bind(decision)
+                elif isinstance(decision, Evict):
+                    for victim in decision.victims:
+                        self.evicted(victim)
+                elif isinstance(decision, Consult):
+                    scheduler.answered(decision, [self._agree(question) for question in decision.questions])
+            if not (unit or decisions):
+                return
+
+    # What subclasses extend
+
+    def created(self, pod: Pod, item: Item) -> None:
+        self.pods[pod.uid] = pod
+        self.scheduler.update_pod(pod)
+
+    def attempt(self, unit: Unit) -> None:
+        self.scheduler.dispatcher.attempt(unit)
+
+    def bound(self, pod: Pod, node_name: str) -> None:
+        now = self.now
+        self.update(pod, node_name=node_name, phase="Running", bound_at=now, started=now, nominated_node="")
+
+    def evicted(self, victim: Victim) -> None:
+        pod = self.pods[victim.pod.uid]
+        self.update(pod, deletion_deadline=self.now + pod.grace_period)
+
+    # Looking
+
+    def conditions(self) -> dict[str, Condition]:
+        """Why each unbound pod is so, by UID."""
+        scheduler, found = self.scheduler, {}
+        of_gangs = dict(scheduler.reporter.conditions())
+        for uid, pending in scheduler.pending.items():
+            name, gang = pending.pod.scheduler_name, scheduler.context.gangs.by_member.get(uid)
+            framework = scheduler.context.frameworks.get(name)
+            if framework is None:
+                found[uid] = Condition(NOT_SERVED, f"no profile serves the scheduler name {name}")
+            elif pending.gate:
+                found[uid] = Condition("SchedulingGated", pending.gate.status.reason)
+            elif assumed := scheduler.barrier.assumed.get(uid):
+                blocker = (assumed[0].leader or assumed[0]).blocker() or ("", "")
+                message = f"the pod {blocker[0]} waits for the plugin {blocker[1]}"
+                found[uid] = Condition(WAITING_IN_PERMIT, message, assumed[1].assignment.node_name)
+            elif gang and gang in of_gangs and pending.is_ready and gang_rules(framework):
+                message = f"gang {gang.key}: {of_gangs[gang].message}"
+                found[uid] = Condition(of_gangs[gang].reason, message, pending.nominated_node)
+            else:
+                found[uid] = pending.condition or Condition("Queued", "it waits for its next attempt")
+        return found
+
+    # Standing in for the outside
+
+    def _bind(self, bind: Bind) -> None:
+        framework = bind.framework
+        for plugin in (*framework.pre_bind, *framework.bind):
+            if not plugin.is_built_in:
+                self.notes[f"The PreBind or Bind of {plugin.name} is not run, and taken to succeed."] = None
+        for each in bind.assignments:
+            try:
+                if plugins := [p for p in framework.pre_binders(each.state, each.pod) if p.is_built_in]:
+                    _finish(
+                        framework.run_pre_bind(plugins, each.state, each.pod, each.node_name, self.objects)
+                    )
+            except PluginError as error:
+                self.scheduler.bind_aborted(bind, str(error), each)
+                return
+        for each in bind.assignments:
+            self.scheduler.bound(each)
+            self.bound(self.pods[each.pod.uid], each.node_name)
+
+    def _agree(self, question: Question) -> Answer:
+        for extender in question.extenders:
+            self.notes[f"The extender {extender.url_prefix} is not asked, and taken to agree."] = None
+        options = question.candidates.items()
+        return Answer(victims={name: frozenset(pod.uid for pod in each.victims) for name, each in options})
+
+
+def _was_refused_the_default_name(profile: Item) -> bool:
+    """It shows that the cluster's muster runs without --replace-default-scheduler."""
+    with profile.blamed():
+        root = Fields(profile.manifest)
+        name = root.child("spec").get("schedulerName", "") or root.child("metadata").get("name", "")
+        status = root.child("status")
+        return name == KUBE_SCHEDULER_NAME and status.has("conditions") and not status.has("activeGeneration")
+
+
+def _finish(work: Coroutine[Any, Any, None]) -> None:
+    """Runs a coroutine that waits for nothing but `Objects`."""
+    with suppress(StopIteration):
+        work.send(None)
+        raise RuntimeError("a built-in PreBind plugin waited for something other than its Api")

@@ -1,0 +1,1 @@
+"""`muster convert`: other schedulers' configuration as muster's objects."""

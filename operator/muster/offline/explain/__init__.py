@@ -1,0 +1,1 @@
+"""`muster explain`: what the scheduler makes of some pods now."""

@@ -1,0 +1,1 @@
+"""`muster simulate`: a workload played in virtual time, and its report."""

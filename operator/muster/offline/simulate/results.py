@@ -1,0 +1,104 @@
+"""What a simulation found. It is `-o json` as it stands. Times are in seconds from the start."""
+
+from typing import Literal
+
+from muster.offline.result import Result
+
+
+class PodResult(Result, kw_only=True):
+    namespace: str
+    name: str
+    gang: str | None
+    requests: dict[str, int]
+    """CPU is in millicores."""
+    state: Literal["Pending", "Running", "Succeeded", "Evicted", "Deleted"] = "Pending"
+    node: str | None = None
+    was_bound: bool = False
+    """Whether it had its node in the input."""
+    arrived: float
+    bound: float | None = None
+    ended: float | None = None
+    reason: str | None = None
+    message: str | None = None
+    """Why it is pending."""
+
+
+class Eviction(Result, kw_only=True):
+    at: float
+    pod: str
+    node: str
+    preemptor: str
+
+
+class NodeResult(Result, kw_only=True):
+    name: str
+    arrived: float
+    allocatable: dict[str, int]
+    requested: dict[str, int] = {}
+    """At the run's busiest moment, as is `stranded_gpus`."""
+    stranded_gpus: float = 0.0
+
+
+class Stretch(Result, kw_only=True):
+    state: Literal["waiting", "running"]
+    start: float
+    end: float
+
+
+class GangResult(Result, kw_only=True):
+    name: str
+    members: int
+    wait: float | None
+    """Until it first started. None if it never did."""
+    stretches: list[Stretch]
+
+
+class Sample(Result, kw_only=True):
+    """It holds until the next."""
+
+    at: float
+    utilization: dict[str, float]
+    """The share of each resource that pods have requested."""
+    pending: int
+    nodes_in_use: int
+    stranded_gpus: float
+
+
+class Waits(Result, kw_only=True):
+    mean: float = 0.0
+    median: float = 0.0
+    p95: float = 0.0
+    max: float = 0.0
+
+
+class Summary(Result, kw_only=True):
+    placed: int
+    pending: int
+    evicted: int
+    decisions: int
+    duration: float
+    busiest_at: float
+    waits: Waits
+    """Of the pods that were placed."""
+    mean_utilization: dict[str, float]
+    peak_utilization: dict[str, float]
+    mean_nodes_in_use: float
+    peak_nodes_in_use: int
+    mean_stranded_gpus: float
+    peak_stranded_gpus: float
+
+
+class Run(Result, kw_only=True):
+    profile: str
+    summary: Summary
+    pods: list[PodResult]
+    evictions: list[Eviction]
+    gangs: list[GangResult]
+    nodes: list[NodeResult]
+    samples: list[Sample]
+
+
+class Comparison(Result, kw_only=True):
+    seed: int
+    runs: list[Run]
+    notes: list[str]

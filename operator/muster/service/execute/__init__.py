@@ -1,0 +1,1 @@
+"""What goes out: the engine's decisions, as writes to the API server."""

@@ -1,0 +1,99 @@
+"""Carries out Evict decisions, in an order from which a successor can always tell what was meant."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+from muster.engine.decisions import Event, Evict, ReportPod, Victim
+from muster.kube.client import METADATA_ONLY, Client
+from muster.kube.errors import ApiError
+from muster.kube.resources import PODS
+from muster.kube.writer import Precedence, Writer
+from muster.objects.pod import PREEMPTION_REASON
+from muster.objects.times import timestamp
+from muster.service.core import Core, failure_of
+from muster.service.execute.requests import persistently, reread
+from muster.service.execute.statuses import StatusWriter, patch_pod_status
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Evictor:
+    def __init__(self, core: Core, client: Client, writer: Writer, statuses: StatusWriter) -> None:
+        self._core = core
+        self._client = client
+        self._writer = writer
+        self._statuses = statuses
+
+    def submit(self, evict: Evict) -> None:
+        victims = ", ".join(victim.pod.key for victim in evict.victims[:10])
+        log.info("Preempting %d for %s: %s", len(evict.victims), evict.victims[0].preemptor.key, victims)
+        self._core.spawn(self._evict(evict), f"preempt for {evict.victims[0].preemptor.key}")
+
+    async def _evict(self, evict: Evict) -> None:
+        survivors = evict.victims
+        failures: list[tuple[object, str]] = []
+        failures += await self._each(partial(self._nominate, evict), evict.nominations)
+        if not (failures or evict.obsolete):
+            failures += await self._each(self._mark, evict.victims)
+            if not failures:
+                undeleted = await self._each(self._delete, evict.victims)
+                survivors = [victim for victim, _ in undeleted]
+                failures += undeleted
+        if survivors:
+            message = f"preemption failed: {failures[0][1]}" if failures else None
+            self._core.tell(self._core.scheduler.eviction_failed, [each.pod for each in survivors], message)
+
+    async def _each(self, write: Callable[[T], Awaitable[None]], items: Iterable[T]) -> list[tuple[T, str]]:
+        writes = [(item, self._writer.perform(Precedence.BIND, partial(write, item))) for item in items]
+        return [(item, failure) for item, outcome in writes if (failure := await failure_of(outcome))]
+
+    async def _nominate(self, evict: Evict, report: ReportPod) -> None:
+        """The patch must not land on a pod that has been bound meanwhile, so it names a version."""
+        version = report.pod.resource_version
+        while not evict.obsolete:
+            try:
+                await persistently(partial(self._statuses.write_condition, report, version))
+                return
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+            current = await reread(self._client, report.pod)
+            if current is None or current.spec.node_name:
+                evict.obsolete = True
+            else:
+                version = current.metadata.resource_version
+
+    async def _mark(self, victim: Victim) -> None:
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": PREEMPTION_REASON,
+            "message": f"{victim.preemptor.scheduler_name}: preempting to accommodate a higher priority pod",
+            "observedGeneration": victim.pod.generation,
+            "lastTransitionTime": timestamp(self._core.scheduler.context.now()),
+        }
+        patch = {"metadata": {"uid": victim.pod.uid}, "status": {"conditions": [condition]}}
+        try:
+            await persistently(partial(patch_pod_status, self._client, victim.pod, patch))
+        except ApiError as error:
+            if error.status != 404 and await reread(self._client, victim.pod):
+                raise
+
+    async def _delete(self, victim: Victim) -> None:
+        pod, preemptor = victim.pod, victim.preemptor
+        path, options = PODS.path(pod.namespace, pod.name), {"preconditions": {"uid": pod.uid}}
+        try:
+            await persistently(lambda: self._client.request("DELETE", path, options, accept=METADATA_ONLY))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        # A successor that finishes an eviction may no longer know whom it was for.
+        related = None if preemptor is pod else preemptor
+        note = f"Preempted {f'by pod {related.uid} ' if related else ''}on node {victim.node_name}"
+        self._statuses.record(
+            Event(pod, "Normal", "Preempted", "Preempting", note, preemptor.scheduler_name, related)
+        )

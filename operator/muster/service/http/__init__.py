@@ -1,0 +1,1 @@
+"""The HTTPS port for probes and metrics."""

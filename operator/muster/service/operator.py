@@ -1,0 +1,180 @@
+"""Puts the operator together, starts it in order, and stops it without leaving a gang half bound."""
+
+import asyncio
+import gc
+import logging
+import random
+import signal
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from muster.engine.context import Backoff
+from muster.engine.policy import Policy
+from muster.engine.scheduler import Scheduler
+from muster.errors import UserError
+from muster.framework.status import PluginError
+from muster.kube import resources
+from muster.kube.client import Client
+from muster.kube.credentials import load_credentials
+from muster.kube.errors import KubeError, explain
+from muster.kube.reflector import Reflector
+from muster.kube.writer import Precedence, Writer
+from muster.objects.group import PodGroup
+from muster.plugins.registry import installed
+from muster.service.core import Core
+from muster.service.execute.binder import Binder
+from muster.service.execute.evictor import Evictor
+from muster.service.execute.requests import PluginApi
+from muster.service.execute.statuses import StatusWriter
+from muster.service.extenders.client import Extenders
+from muster.service.garbage import collect_garbage
+from muster.service.leadership import Leadership
+from muster.service.loop import Loop
+from muster.service.metrics.gauges import Gauges
+from muster.service.metrics.recorded import Metrics
+from muster.service.options import Options
+from muster.service.watch import sources
+from muster.service.watch.handlers import run_kopf
+from muster.service.watch.mirror import Mirror
+from muster.service.watch.profiles import Profiles
+
+log = logging.getLogger(__name__)
+
+_FINISH_BINDING_SECONDS = 50.0
+_FINISH_REPORTING_SECONDS = 1.0
+
+
+async def run(options: Options) -> None:
+    """Returns after SIGTERM or SIGINT. Raises UserError if it cannot start, or loses the Lease."""
+    async with Client(load_credentials(options.kubeconfig)) as client, Extenders(client) as extenders:
+        try:
+            await client.request("GET", "/version", timeout=10)
+            operator = Operator(options, client, extenders)
+        except KubeError as error:
+            raise UserError(explain(error)) from None
+        except PluginError as error:
+            raise UserError(str(error)) from None
+        await operator.run()
+
+
+class Operator:
+    def __init__(self, options: Options, client: Client, extenders: Extenders) -> None:
+        registry, metrics, backoff = installed(), Metrics(), Backoff(*options.backoff_seconds)
+        self._client = client
+        self._writer = writer = Writer()
+        self._core = core = Core(
+            lambda notify: Scheduler(
+                registry, time.time, random.Random(), observer=metrics, backoff=backoff, notify=notify
+            )
+        )
+        scheduler = core.scheduler
+        statuses = StatusWriter(scheduler, client, writer)
+        self._policy = Policy(
+            scheduler, registry, options.profiles, replaces_default=options.replaces_default
+        )
+        self._profiles = Profiles(self._policy, statuses, metrics)
+        self._binder = Binder(core, client, writer, extenders)
+        evictor = Evictor(core, client, writer, statuses)
+        self._loop = Loop(
+            core, writer, self._binder, evictor, statuses, extenders, PluginApi(core, client), metrics
+        )
+        self._leadership = Leadership(options, metrics.registry, lambda: self._loop.heartbeat)
+        client.may_write = self._leadership.may_write
+        metrics.registry.register(Gauges(scheduler, writer, lambda: self._loop.is_leading))
+        self._mirrors = [
+            Mirror(
+                client,
+                resources.SCHEDULING_PROFILES,
+                partial(core.tell, self._profiles.update),
+                partial(core.tell, self._profiles.delete),
+            ),
+            Mirror(
+                client,
+                resources.POD_GROUPS,
+                lambda group: core.tell(lambda: scheduler.update_group(PodGroup.parse(group))),
+                lambda group: core.tell(lambda: scheduler.delete_group(PodGroup.parse(group))),
+            ),
+        ]
+        self._reflectors = sources.reflectors(core, client)
+        self._sources: list[Mirror | Reflector[Any]] = [*self._mirrors, *self._reflectors]
+        self._is_elected = options.election.leader_elect
+        self._stop = asyncio.Event()
+        self._tasks: list[asyncio.Future[Any]] = []
+
+    async def run(self) -> None:
+        self._claim_signals()
+        self._leadership.start()
+        ended = asyncio.wrap_future(self._leadership.ended)
+        self._start(collect_garbage(), "collect garbage")
+        self._start(self._writer.run(), "write")
+        self._start(self._loop.run(), "schedule")
+        for source in self._sources:
+            self._start(source.run(), f"watch {source.resource}")
+        self._start(run_kopf(self._client.credentials, self._mirrors, self._claim_signals), "run kopf")
+        self._start(self._lead(), "lead")
+        self._start(self._stop.wait(), "wait for a signal")
+        try:
+            done, _ = await asyncio.wait([*self._tasks, ended], return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            await self._finish()
+        finally:
+            self._client.may_write = lambda: False
+            self._leadership.stop()
+            for task in (*self._tasks, *self._core.tasks):
+                task.cancel()
+            await asyncio.wait([ended, *self._tasks], timeout=5)
+            for task in (ended, *self._tasks):
+                if task.done() and not task.cancelled():
+                    task.exception()  # Only the first failure is worth telling.
+
+    def _start(self, work: Coroutine[Any, Any, object], name: str) -> None:
+        self._tasks.append(asyncio.create_task(work, name=name))
+
+    def _claim_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+
+    async def _lead(self) -> None:
+        scheduler = self._core.scheduler
+        for source in self._sources:
+            await source.synced.wait()
+        gc.freeze()
+        cluster = scheduler.cluster
+        log.info(
+            "Listed %d nodes, %d bound and %d unbound pods",
+            cluster.nodes.count,
+            len(cluster.placements),
+            len(scheduler.pending),
+        )
+        self._leadership.synced.set_result(None)
+        await asyncio.wrap_future(self._leadership.leading)
+        if self._is_elected:
+            # What the last leader gave away is taken, whether or not the watches have shown it yet.
+            await asyncio.gather(*(each.catch_up() for each in self._reflectors if each.served))
+        self._loop.is_leading = True
+        self._core.tell(scheduler.take_over)
+        self._core.tell(self._profiles.lead)
+        log.info("Scheduling for %s", ", ".join(sorted(self._policy.scheduler_names)))
+        await self._stop.wait()
+
+    async def _finish(self) -> None:
+        if not self._loop.is_leading:
+            return
+        log.info("Stopping, once the bindings that have begun are done")
+        self._loop.is_leading = False
+        self._binder.stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISH_BINDING_SECONDS):
+                while True:
+                    begun = [task for task, must_finish in self._core.tasks.items() if must_finish]
+                    if not (begun or self._writer.backlog(Precedence.BIND)):
+                        break
+                    await asyncio.gather(self._writer.drain(Precedence.BIND), *begun, return_exceptions=True)
+        with suppress(TimeoutError):
+            self._loop.flush()
+            async with asyncio.timeout(_FINISH_REPORTING_SECONDS):
+                await self._writer.drain()

@@ -1,0 +1,1 @@
+"""What comes in: the kopf handlers, and list + watch for the other kinds."""
