@@ -192,12 +192,12 @@ class World:
 
     def step(self):
         """The engine would log a fault of its own and go on. Here it fails the test."""
-        log = logging.getLogger("muster.engine.dispatcher")
-        log.addFilter(_raise_errors)
+        log, handler = logging.getLogger("muster.engine"), _RaiseErrors(logging.ERROR)
+        log.addHandler(handler)
         try:
             stepped = self.scheduler.step()
         finally:
-            log.removeFilter(_raise_errors)
+            log.removeHandler(handler)
         self.attempts += stepped
         return stepped
 
@@ -365,10 +365,9 @@ class Api:
             raise TimeoutError
 
 
-def _raise_errors(record):
-    if record.levelno >= logging.ERROR:
+class _RaiseErrors(logging.Handler):
+    def emit(self, record):
         raise record.exc_info[1]
-    return True
 
 
 def _copy(manifest):
