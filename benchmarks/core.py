@@ -17,12 +17,12 @@ from benchmarks import workloads
 from benchmarks.scene import Replicas, Scene, node, node_name, nodes, pod
 from benchmarks.workloads import Inputs, group, members
 from muster.engine.decisions import Bind
-from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.plugins.registry import built_in
+from muster.reconcile.profiles import Policy
 from muster.sandbox.nodes import Manifest
 
 DECISIONS = 2000

@@ -86,7 +86,7 @@ class Harness:
         }
         scenario = Scenario([], EPOCH, {DEFAULT_SCHEDULER_NAME: parse(ProfileSpec, spec)})
         self._cluster = VirtualCluster(scenario, built_in(plugin), seed=0)
-        self._framework = self._cluster.scheduler.context.frameworks[DEFAULT_SCHEDULER_NAME]
+        self._framework = self._cluster.scheduler.frameworks[DEFAULT_SCHEDULER_NAME]
         self._defaults = Defaults()
         self._weight = weight
         self.plugin = self._framework.plugins[plugin.name]

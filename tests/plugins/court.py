@@ -31,7 +31,7 @@ class Hearing:
     def __init__(self, pod, *cluster, profile=None, **args):
         world = World(*cluster, profiles={"muster": profile or configured(**args)})
         self._nodes = world.scheduler.cluster.nodes
-        self.attempt = Attempt(world.scheduler.context.frameworks["muster"], Pod.parse(pod))
+        self.attempt = Attempt(world.scheduler.frameworks["muster"], Pod.parse(pod))
         self.diagnosis = self.attempt.diagnose()
         self.feasible = self._names(self.attempt.feasible())
         self.resolvable = self._names(self.diagnosis.resolvable.nonzero()[0])

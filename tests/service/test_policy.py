@@ -6,11 +6,11 @@ import pytest
 from pydantic import field_validator
 
 from muster.api.profile import ProfileSpec
-from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
 from muster.framework import Model, NodeFilterPlugin
 from muster.objects.times import timestamp
 from muster.plugins.registry import built_in
+from muster.reconcile.profiles import Policy
 from tests.builders import profile
 
 NOW = 1_800_000_000.0
@@ -74,7 +74,7 @@ class Operator:
             self.policy.update(self.stored[claim.name])
 
     def serving(self):
-        frameworks = self.scheduler.context.frameworks
+        frameworks = self.scheduler.frameworks
         return {name: each.profile.spec.percentage_of_nodes_to_score for name, each in frameworks.items()}
 
     def status(self, name):
@@ -105,11 +105,11 @@ def test_an_edit_of_the_scheduler_name_gives_up_the_old_one():
 def test_plugins_are_not_set_up_again_unless_their_own_spec_changes():
     operator = Operator()
     operator.apply("team", 10)
-    before = dict(operator.scheduler.context.frameworks)
+    before = dict(operator.scheduler.frameworks)
     assert operator.policy.update(operator.stored["team"]) is None
     operator.apply("other", 20)
     operator.apply("team", **BAD)
-    assert all(operator.scheduler.context.frameworks[name] is each for name, each in before.items())
+    assert all(operator.scheduler.frameworks[name] is each for name, each in before.items())
 
 
 @pytest.mark.parametrize(

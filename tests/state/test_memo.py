@@ -63,7 +63,7 @@ def test_nodes_share_answers_only_if_they_are_equally_full(seed):
     pick = random.Random(seed)
     sizes = [{}, {"cpu": 1}, {"memory": "1Gi"}, {"cpu": "100m", "memory": "200Mi"}, {"gpus": 1}]
     world = World(*(node(f"n{n}", cpu=2 + n % 2, memory="4Gi", gpus=n % 3, pods=6) for n in range(12)))
-    framework = world.scheduler.context.frameworks["muster"]
+    framework = world.scheduler.frameworks["muster"]
     incoming = Pod.parse(pod("incoming", cpu=1, memory="1Gi"))
     for serial in range(80):
         world.add(pod(f"p{serial}", node=f"n{pick.randrange(12)}", **pick.choice(sizes)))
@@ -78,7 +78,7 @@ def test_nodes_share_answers_only_if_they_are_equally_full(seed):
 def test_nodes_that_differ_only_in_what_scoring_assumes_do_not_share_a_score():
     """A container that does not say counts as 100m of CPU, and one that says 0 does not."""
     world = World(node("a", cpu=1), node("b", cpu=1))
-    framework, incoming = world.scheduler.context.frameworks["muster"], Pod.parse(pod("incoming", cpu="100m"))
+    framework, incoming = world.scheduler.frameworks["muster"], Pod.parse(pod("incoming", cpu="100m"))
     for placed in ([], [], [pod("silent", node="a")], [pod("zero", cpu="0", node="b")]):
         world.add(*placed)
         attempt = Attempt(framework, incoming)

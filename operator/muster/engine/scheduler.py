@@ -44,6 +44,7 @@ class Scheduler:
         self.context = context = Context(now, rng, observer or Observer(), backoff or Backoff())
         self.cluster = context.cluster
         self.watched = Watched(registry)
+        self.frameworks = context.frameworks
         self.pending = context.pending
         self.barrier = Barrier(context, notify)
         self.reporter = Reporter(context, self.barrier, self.pending)

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 from muster.engine.context import Backoff
-from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
 from muster.errors import UserError
 from muster.framework.status import PluginError
@@ -24,6 +23,7 @@ from muster.kube.reflector import Reflector
 from muster.kube.writer import Precedence, Writer
 from muster.objects.group import PodGroup
 from muster.plugins.registry import installed
+from muster.reconcile.profiles import Policy
 from muster.service.core import Core
 from muster.service.execute.binder import Binder
 from muster.service.execute.evictor import Evictor

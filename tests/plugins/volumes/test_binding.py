@@ -52,7 +52,7 @@ def test_a_pod_goes_to_its_bound_volume_and_writes_nothing():
 
 
 def test_a_pod_without_claims_skips_all_four_plugins():
-    framework = World(*NODES).scheduler.context.frameworks["muster"]
+    framework = World(*NODES).scheduler.frameworks["muster"]
     attempt = Attempt(framework, Pod.parse(pod("web", volumes=[{"name": "tmp", "emptyDir": {}}])))
     assert not [plugin.name for plugin in attempt.filters if "Volume" in plugin.name]
 
@@ -185,7 +185,7 @@ def test_it_may_be_listed_wherever_kube_scheduler_lists_it_and_adds_nothing_to_a
     listed = {"enabled": [{"name": "VolumeBinding"}]}
     points = dict.fromkeys(["preFilter", "filter", "preScore", "score", "reserve", "preBind"], listed)
     world = World(*NODES, *bound("data"), profiles={"muster": {"plugins": points}})
-    attempt = Attempt(world.scheduler.context.frameworks["muster"], Pod.parse(DB))
+    attempt = Attempt(world.scheduler.frameworks["muster"], Pod.parse(DB))
     assert "VolumeBinding" not in dict(attempt.scores(attempt.feasible()))
 
 

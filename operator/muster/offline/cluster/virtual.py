@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from muster.api.faults import quoted, suggestion
 from muster.api.names import KUBE_SCHEDULER_NAME
 from muster.engine.decisions import Answer, Bind, Condition, Consult, Evict, Question, Victim
-from muster.engine.policy import Policy
 from muster.engine.scheduler import Scheduler
 from muster.engine.unit import Unit, gang_rules
 from muster.errors import UserError
@@ -23,6 +22,7 @@ from muster.offline.cluster.claims import Claims
 from muster.offline.cluster.objects import Objects
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.files.fields import Fields
+from muster.reconcile.profiles import Policy
 
 NOT_SERVED = "SchedulerNotServed"
 WAITING_IN_PERMIT = "WaitingInPermit"
@@ -149,7 +149,7 @@ class VirtualCluster:
         of_gangs = dict(scheduler.reporter.conditions())
         for uid, pending in scheduler.pending.items():
             name, gang = pending.pod.scheduler_name, scheduler.context.gangs.by_member.get(uid)
-            framework = scheduler.context.frameworks.get(name)
+            framework = scheduler.frameworks.get(name)
             if framework is None:
                 found[uid] = Condition(NOT_SERVED, f"no profile serves the scheduler name {name}")
             elif pending.gate:

@@ -4,10 +4,10 @@ import logging
 import time
 
 from muster.api.names import API_VERSION, DEFAULT_SCHEDULER_NAME
-from muster.engine.policy import Claim, Policy
 from muster.kube.events import ObjectRef
 from muster.kube.resources import SCHEDULING_PROFILES
 from muster.objects.wire import Json
+from muster.reconcile.profiles import Claim, Policy
 from muster.service.execute.statuses import StatusWriter
 from muster.service.metrics.recorded import Metrics
 

@@ -162,7 +162,7 @@ class Policy:
         for claim in sorted(self.claims.values(), key=lambda each: each.seniority):
             if claim.good and self._winners.setdefault(claim.good.framework.name, claim) is claim:
                 frameworks[claim.good.framework.name] = claim.good.framework
-        for name in self._scheduler.context.frameworks.keys() - frameworks.keys():
+        for name in self._scheduler.frameworks.keys() - frameworks.keys():
             self._scheduler.stop_serving(name)
         for framework in frameworks.values():
             self._scheduler.serve(framework)
