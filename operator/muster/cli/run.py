@@ -102,6 +102,8 @@ def _serve(options: Options) -> None:
     gc.disable()
     import uvloop
 
+    from muster.service import operator
+
     gc.freeze()
     gc.enable()
     uvloop.run(operator.run(options))
