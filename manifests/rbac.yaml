@@ -26,7 +26,7 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [list, watch]
 
   # Binding, preempting and reporting.
@@ -49,9 +49,11 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, update]
+    # create and delete are for the claims of pods that request devices as extended resources.
+    verbs: [get, list, watch, update, create, delete]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims/status]
+    # From Kubernetes 1.36, changing a claim's allocation or consumers takes both.
+    resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [update]
 
   # Profiles and gangs. muster writes only their status.
