@@ -40,6 +40,7 @@ a muster.kube.resources.Resource. The namespace is "default" unless given; `list
     kubeconfig (the admin's)  muster_kubeconfig  muster_token  client (async)  run(coroutine)
 
 For an API server with other flags: `with Stage(api_server_flags=[...]) as stage:` has `stage.cluster`.
+`Stage(newer_features=True)` turns on what releases after 1.34 have on by default, for kube-scheduler too.
 
 MUSTER_E2E_KUBECONFIG names an outside cluster to use in place of the sandbox, with one worker. It must be
 disposable: its nodes are cordoned for the session, and whatever appears in it during a test is deleted.

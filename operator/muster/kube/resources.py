@@ -90,6 +90,11 @@ RESOURCE_CLAIM_TEMPLATES = _known(
 )
 RESOURCE_SLICES = _known("resource.k8s.io/v1", "resourceslices", "ResourceSlice", namespaced=False)
 DEVICE_CLASSES = _known("resource.k8s.io/v1", "deviceclasses", "DeviceClass", namespaced=False)
+# As 1.37, 1.36 and 1.34 serve them.
+DEVICE_TAINT_RULES, BETA_DEVICE_TAINT_RULES, ALPHA_DEVICE_TAINT_RULES = (
+    _known(f"resource.k8s.io/{version}", "devicetaintrules", "DeviceTaintRule", namespaced=False)
+    for version in ("v1", "v1beta2", "v1alpha3")
+)
 EVENTS = _known("events.k8s.io/v1", "events", "Event", namespaced=True)
 LEASES = _known("coordination.k8s.io/v1", "leases", "Lease", namespaced=True)
 SCHEDULING_PROFILES = _known(

@@ -29,11 +29,26 @@ ETCD_PEER_URL = "unix://etcd:2380"
 # Simulated nodes send no heartbeats and attach no volumes; the rest would only add noise.
 CONTROLLERS = "*,-nodelifecycle,-attachdetach,-ttl,-root-ca-cert-publisher"
 
+# What 1.34 has behind gates, and later releases have on by default.
+NEWER_GATES = (
+    "ClearingNominatedNodeNameAfterBinding",
+    "DRAConsumableCapacity",
+    "DRADeviceBindingConditions",
+    "DRADeviceTaints",
+    "DRAExtendedResource",
+    "DRAPartitionableDevices",
+    "NominatedNodeNameForExpectation",
+    "PodTopologyLabelsAdmission",
+)
+# Where 1.34 serves DeviceTaintRules.
+NEWER_API = "resource.k8s.io/v1alpha3"
+
 
 class ControlPlane:
     """A real Kubernetes API on loopback. As a context manager, it starts and then removes itself.
 
     `snapshot` is a directory written by `save_snapshot`, whose objects the cluster starts with.
+    `newer_features` turns on NEWER_GATES in every component, kube-scheduler included.
     """
 
     def __init__(
@@ -42,9 +57,14 @@ class ControlPlane:
         *,
         api_server_flags: Sequence[str] = (),
         snapshot: Path | None = None,
+        newer_features: bool = False,
     ) -> None:
         self.binaries = binaries or find_binaries()
         self.api_server_flags = list(api_server_flags)
+        self._gates: list[str] = []
+        if newer_features:
+            self._gates = ["--feature-gates=" + ",".join(f"{gate}=true" for gate in NEWER_GATES)]
+            self.api_server_flags += [*self._gates, f"--runtime-config={NEWER_API}=true"]
         self.workspace = Workspace()
         self.directory = self.workspace.directory
         self._snapshot = snapshot
@@ -135,6 +155,7 @@ class ControlPlane:
             "--kube-api-burst=1000",
             "--pvclaimbinder-sync-period=1s",
             f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
+            *self._gates,
         )
 
     def stop_controllers(self) -> None:
@@ -162,8 +183,8 @@ class ControlPlane:
             "leaderElection": {"leaderElect": False},
         }
         path.write_text(json.dumps(basics | (config or {})))
-        command = [str(self.binaries.path("kube-scheduler")), f"--config={path}", "--secure-port=0", *flags]
-        return self.workspace.spawn("kube-scheduler", command)
+        command = [str(self.binaries.path("kube-scheduler")), f"--config={path}", "--secure-port=0"]
+        return self.workspace.spawn("kube-scheduler", [*command, *self._gates, *flags])
 
     def save_snapshot(self, destination: Path) -> None:
         """Ends the control plane and moves its data to `destination`."""
