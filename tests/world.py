@@ -15,6 +15,7 @@ from collections import Counter, deque
 
 from muster.api.faults import parse
 from muster.api.profile import ProfileSpec
+from muster.api.releases import BASELINE
 from muster.engine import decisions
 from muster.engine.scheduler import Scheduler
 from muster.framework import RequestFailed
@@ -58,7 +59,7 @@ def finish(coroutine):
 
 
 class World:
-    def __init__(self, *manifests, profiles=None, plugins=(), seed=0, settle=True):
+    def __init__(self, *manifests, profiles=None, plugins=(), seed=0, settle=True, release=BASELINE):
         """`profiles` maps scheduler names to specs. A pod's priority is given as `priority=`."""
         self.now = START
         self.objects = {}
@@ -75,7 +76,7 @@ class World:
         self.events = []
         self.evicted = []
         self.attempts = 0
-        self._registry = built_in(*plugins)
+        self._registry = built_in(*plugins, release=release)
         self._rng = random.Random(seed)
         self._versions = itertools.count(1)
         self.restart(settle=False)

@@ -39,6 +39,7 @@ def command(
     profile: Annotated[
         str | None, typer.Option(metavar="NAME", help="Ask as if the pods named this profile.")
     ] = None,
+    kubernetes_version: options.KubernetesVersion = None,
     output: options.Output = options.Format.TEXT,
     namespace: options.Namespace = None,
     kubeconfig: options.Kubeconfig = None,
@@ -53,9 +54,10 @@ def command(
         raise UserError(f"expected pod/NAME or gang/NAME, not {quoted(' '.join(words))}; a file needs -f")
     if not (words or files):
         raise UserError("say what to explain: pod/NAME, gang/NAME or -f FILE")
+    release = options.release(kubernetes_version)
     documents = read(files)
     everything = [*read(dump), *documents]
-    scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace)
+    scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace, release)
     subjects = _KINDS[kind.lower()](scenario, namespace, name) if words else brought_by(scenario, documents)
     explanation = explain(scenario, subjects, profile)
     if output is options.Format.JSON:

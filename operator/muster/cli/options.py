@@ -8,6 +8,9 @@ from typing import Annotated
 import msgspec
 import typer
 
+from muster.api.releases import Release
+from muster.errors import UserError
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -28,6 +31,21 @@ Files = Annotated[
         "--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input. Repeatable."
     ),
 ]
+KubernetesVersion = Annotated[
+    str | None,
+    typer.Option(
+        metavar="VERSION",
+        help="Decide as this release's kube-scheduler. Default: the cluster's, or 1.34 without one.",
+    ),
+]
+
+
+def release(version: str | None) -> Release | None:
+    """What --kubernetes-version says. Raises UserError."""
+    try:
+        return None if version is None else Release.parse(version)
+    except ValueError as error:
+        raise UserError(f"--kubernetes-version: {error}") from None
 
 
 def print_json(result: object) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from muster.api.faults import quoted, suggestion
+from muster.api.releases import BASELINE
 from muster.cli import options
 from muster.cli.terminal import say, text
 from muster.errors import UserError
@@ -20,13 +21,14 @@ def command(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="NAME", hidden=True, autocompletion=_names)
     ] = None,
+    kubernetes_version: options.KubernetesVersion = None,
     output: options.Output = options.Format.TEXT,
 ) -> None:
     """List the plugins that are installed here, with their extension points and arguments.
 
     Given names, it lists only those.
     """
-    found = catalog(installed())
+    found = catalog(installed(options.release(kubernetes_version) or BASELINE))
     known = [*(entry.name for entry in found.plugins), *found.broken]
     for name in names or ():
         if name not in known:

@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from typer.core import TyperCommand
 from muster.api.configuration import KubeSchedulerConfiguration, LeaderElection
 from muster.api.faults import InvalidSpec, parse, quoted
 from muster.api.names import KUBE_SCHEDULER_NAME
+from muster.cli.options import release
 from muster.errors import UserError
 from muster.service import logs
 from muster.service.options import Options
@@ -59,13 +61,16 @@ def command(
     tls_private_key_file: Annotated[Path | None, _path("Its key.")] = None,
     authentication_kubeconfig: Annotated[Path | None, _path("Where to send TokenReviews.")] = None,
     authorization_kubeconfig: Annotated[Path | None, _path("Where to send SubjectAccessReviews.")] = None,
+    kubernetes_version: Annotated[
+        str | None, _text("Decide as this release's kube-scheduler. Default: the server's.", "VERSION")
+    ] = None,
     feature_gates: Annotated[list[str] | None, _text("Accepted, and ignored.", "GATES")] = None,
     verbosity: Annotated[int, typer.Option("--v", "-v", min=0, help="2 logs every decision.")] = 0,
 ) -> None:
     """Run the scheduler."""
     logs.configure(verbosity)
     if gates := ",".join(filter(None, feature_gates or ())):
-        log.warning("Ignoring --feature-gates=%s: muster has the default gates of Kubernetes 1.34", gates)
+        log.warning("Ignoring --feature-gates=%s: muster has the release's default gates", gates)
     file = _load(config, replace_default_scheduler) if config else None
     if leader_elect is not None and leader_elect.lower() not in _TRUTHS:
         raise UserError(f"--leader-elect must be true or false, not {quoted(leader_elect)}")
@@ -92,6 +97,7 @@ def command(
         tls_private_key_file=tls_private_key_file,
         authentication_kubeconfig=authentication_kubeconfig,
         authorization_kubeconfig=authorization_kubeconfig,
+        release=release(kubernetes_version),
     )
     _serve(options)
 
@@ -106,7 +112,9 @@ def _serve(options: Options) -> None:
 
     gc.freeze()
     gc.enable()
-    uvloop.run(operator.run(options))
+    if uvloop.run(operator.run(options)):
+        # In place, so that it needs no supervisor, and counts as no crash with one.
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def _load(path: Path, replaces_default: bool) -> KubeSchedulerConfiguration:

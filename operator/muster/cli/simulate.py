@@ -40,6 +40,7 @@ def command(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Decides between nodes that tie.")] = 0,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    kubernetes_version: options.KubernetesVersion = None,
     output: options.Output = options.Format.TEXT,
     namespace: options.Namespace = None,
     kubeconfig: options.Kubeconfig = None,
@@ -56,7 +57,8 @@ def command(
     if report and not report.parent.is_dir():
         raise UserError(f"{report}: there is no folder {report.parent}")
     limit = None if until is None else _seconds(until)
-    scenario, _ = gather(read(paths), live, kubeconfig, context, namespace)
+    release = options.release(kubernetes_version)
+    scenario, _ = gather(read(paths), live, kubeconfig, context, namespace, release)
     began = time.process_time()
     with _progress() as advance:
         comparison = simulate(scenario, profiles or (), seed, limit, advance)

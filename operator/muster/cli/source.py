@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from muster.api.releases import BASELINE, Release
 from muster.cli import terminal
 from muster.offline.cluster.scenario import Scenario, compose
 from muster.offline.files.documents import Document, collector_paused, files_in, read_file
@@ -34,6 +35,7 @@ def gather(
     kubeconfig: Path | None,
     context: str | None,
     namespace: str | None,
+    release: Release | None,
 ) -> tuple[Scenario, str]:
     """Also returns the namespace that is meant where none is named."""
     # What the engine logs of a failed attempt is in the result too.
@@ -45,8 +47,14 @@ def gather(
         namespace = snapshot.namespace
         scenario = compose(documents, snapshot.objects, namespace)
         scenario.notes += snapshot.notes
+        release = release or snapshot.release
+        if release is None:
+            scenario.notes.append(f"The cluster does not say which release it is. {BASELINE} is assumed.")
     else:
         namespace = namespace or "default"
         scenario = compose(documents, None, namespace)
+    if release:
+        scenario.release = release.followed
+        scenario.notes += filter(None, [release.caveat])
     gc.freeze()
     return scenario, namespace

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 
 from muster.engine.barrier import Barrier, Flight
 from muster.engine.context import Backoff, Context
@@ -42,6 +43,7 @@ class Scheduler:
     ) -> None:
         """`notify` is called, from any thread, if a plugin gives the scheduler something to do."""
         self.context = context = Context(now, rng, observer or Observer(), backoff or Backoff())
+        context.handle = replace(context.handle, release=registry.release)
         self.cluster = context.cluster
         self.watched = Watched(registry)
         self.frameworks = context.frameworks

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from muster.api.releases import BASELINE, Release
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
 from muster.state.cluster import Cluster
@@ -80,6 +81,8 @@ class Handle:
     waiting_pods: dict[str, WaitingPod] = field(default_factory=dict)
     """By UID."""
     errands: list[Errand] = field(default_factory=list)
+    release: Release = BASELINE
+    """The Kubernetes release to decide as. It never changes while a scheduler runs."""
 
     def spawn(self, errand: Errand) -> None:
         """Have the running scheduler do some I/O soon. Failures are logged; `explain` does none at all."""

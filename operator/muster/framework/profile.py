@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_snake
 from muster.api.faults import Fault, InvalidSpec, parse, quoted, refuse, repeats, suggestion
 from muster.api.model import Model
 from muster.api.profile import PluginRef, PluginSet, ProfileSpec
+from muster.api.releases import BASELINE, Release
 from muster.framework.plugin import EXTENSION_POINTS, Plugin, QueueSortPlugin
 
 
@@ -20,6 +21,8 @@ class Registry:
     defaults: Sequence[PluginRef]
     broken: Mapping[str, str] = field(default_factory=dict)
     """Why each plugin that is installed but unusable is so."""
+    release: Release = BASELINE
+    """The Kubernetes release whose defaults these are."""
 
 
 class Enabled(NamedTuple):

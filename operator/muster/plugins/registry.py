@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from muster.api.profile import PluginRef
+from muster.api.releases import BASELINE, Behaviour, Release
 from muster.framework import Plugin
 from muster.framework.profile import Registry
 from muster.plugins.coscheduling import Coscheduling
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "muster.plugins"
 
-# kube-scheduler's defaults, in its order and with its score weights, and then Coscheduling.
+# kube-scheduler 1.34's defaults, in its order and with its score weights, and then Coscheduling.
 _DEFAULTS: dict[type[Plugin], int] = {
     SchedulingGates: 0,
     PrioritySort: 0,
@@ -58,17 +59,33 @@ _DEFAULTS: dict[type[Plugin], int] = {
 }
 
 
-def built_in(*others: type[Plugin]) -> Registry:
+def _defaults(release: Release) -> list[PluginRef]:
+    weights = dict(_DEFAULTS)
+    if release.has(Behaviour.SCORE_BY_FIRST_AVAILABLE):
+        weights[DynamicResources] = 2
+    order = list(weights)
+    if release.has(Behaviour.FILTER_NODE_NAME_FIRST):
+        order.remove(NodeName)
+        order.insert(order.index(NodeUnschedulable), NodeName)
+    return [PluginRef(name=plugin.name, weight=weights[plugin]) for plugin in order]
+
+
+def built_in(*others: type[Plugin], release: Release = BASELINE) -> Registry:
     """The built-in plugins, and `others`, which are off until a profile enables them."""
-    defaults = [PluginRef(name=plugin.name, weight=weight) for plugin, weight in _DEFAULTS.items()]
-    return Registry({plugin.name: plugin for plugin in (*_DEFAULTS, *others)}, defaults)
+    plugins = {plugin.name: plugin for plugin in (*_DEFAULTS, *others)}
+    return Registry(plugins, _defaults(release), release=release)
+
+
+def installed(release: Release = BASELINE) -> Registry:
+    """The built-in plugins, and those that packages register."""
+    plugins, broken = _load()
+    return Registry(plugins, _defaults(release), broken, release)
 
 
 @cache
-def installed() -> Registry:
+def _load() -> tuple[dict[str, type[Plugin]], dict[str, str]]:
     """A plugin that cannot be loaded spoils only the profiles that name it."""
-    base = built_in()
-    plugins, broken = dict(base.plugins), {}
+    plugins, broken = dict(built_in().plugins), {}
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:
             plugin = entry.load()
@@ -85,4 +102,4 @@ def installed() -> Registry:
         except Exception as error:
             broken[entry.name] = str(error)
             log.warning("Cannot load the plugin %s: %s", entry.name, error)
-    return Registry(plugins, base.defaults, broken)
+    return plugins, broken

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from muster.api.releases import Release
 from muster.engine.context import Backoff
 from muster.engine.scheduler import Scheduler
 from muster.errors import UserError
@@ -20,6 +21,7 @@ from muster.kube.client import Client
 from muster.kube.credentials import load_credentials
 from muster.kube.errors import KubeError, explain
 from muster.kube.reflector import Reflector
+from muster.kube.version import server_release
 from muster.kube.writer import Precedence, Writer
 from muster.objects.group import PodGroup
 from muster.plugins.registry import installed
@@ -36,6 +38,7 @@ from muster.service.loop import Loop
 from muster.service.metrics.gauges import Gauges
 from muster.service.metrics.recorded import Metrics
 from muster.service.options import Options
+from muster.service.release import ReleaseMonitor
 from muster.service.watch import sources
 from muster.service.watch.handlers import run_kopf
 from muster.service.watch.mirror import Mirror
@@ -47,22 +50,28 @@ _FINISH_BINDING_SECONDS = 50.0
 _FINISH_REPORTING_SECONDS = 1.0
 
 
-async def run(options: Options) -> None:
-    """Returns after SIGTERM or SIGINT. Raises UserError if it cannot start, or loses the Lease."""
+async def run(options: Options) -> bool:
+    """False after SIGTERM or SIGINT. True if it has stopped so as to start again, under another release.
+
+    Raises UserError if it cannot start, or loses the Lease.
+    """
     async with Client(load_credentials(options.kubeconfig)) as client, Extenders(client) as extenders:
         try:
-            await client.request("GET", "/version", timeout=10)
-            operator = Operator(options, client, extenders)
+            operator = Operator(options, client, extenders, await server_release(client))
         except KubeError as error:
             raise UserError(explain(error)) from None
         except PluginError as error:
             raise UserError(str(error)) from None
-        await operator.run()
+        return await operator.run()
 
 
 class Operator:
-    def __init__(self, options: Options, client: Client, extenders: Extenders) -> None:
-        registry, metrics, backoff = installed(), Metrics(), Backoff(*options.backoff_seconds)
+    def __init__(
+        self, options: Options, client: Client, extenders: Extenders, server: Release | None
+    ) -> None:
+        metrics, backoff = Metrics(), Backoff(*options.backoff_seconds)
+        self._monitor = ReleaseMonitor(server, options.release, metrics.registry)
+        registry = installed(self._monitor.release)
         self._client = client
         self._writer = writer = Writer()
         self._core = core = Core(
@@ -104,7 +113,8 @@ class Operator:
         self._stop = asyncio.Event()
         self._tasks: list[asyncio.Future[Any]] = []
 
-    async def run(self) -> None:
+    async def run(self) -> bool:
+        """Returns whether to start again."""
         self._claim_signals()
         self._leadership.start()
         ended = asyncio.wrap_future(self._leadership.ended)
@@ -115,12 +125,15 @@ class Operator:
             self._start(source.run(), f"watch {source.resource}")
         self._start(run_kopf(self._client.credentials, self._mirrors, self._claim_signals), "run kopf")
         self._start(self._lead(), "lead")
+        self._start(self._monitor.until_changed(partial(server_release, self._client)), "watch the release")
+        release_changed = self._tasks[-1]
         self._start(self._stop.wait(), "wait for a signal")
         try:
             done, _ = await asyncio.wait([*self._tasks, ended], return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
             await self._finish()
+            return release_changed in done and not self._stop.is_set()
         finally:
             self._client.may_write = lambda: False
             self._leadership.stop()
@@ -150,6 +163,7 @@ class Operator:
             len(cluster.placements),
             len(scheduler.pending),
         )
+        self._monitor.announce()
         self._leadership.synced.set_result(None)
         await asyncio.wrap_future(self._leadership.leading)
         if self._is_elected:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from muster.api.configuration import LeaderElection
 from muster.api.profile import ProfileSpec
+from muster.api.releases import Release
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,5 @@ class Options:
     tls_private_key_file: Path | None
     authentication_kubeconfig: Path | None
     authorization_kubeconfig: Path | None
+    release: Release | None = None
+    """The one to decide as, if not the server's."""

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from muster.api.releases import Release
 from muster.engine.watched import Watched
 from muster.errors import UserError
 from muster.kube import resources
@@ -11,6 +12,7 @@ from muster.kube.client import Client
 from muster.kube.credentials import Credentials, load_credentials
 from muster.kube.errors import ApiError, KubeError, explain
 from muster.kube.resources import Resource
+from muster.kube.version import server_release
 from muster.offline.files.fields import Json
 from muster.plugins.registry import installed
 
@@ -38,6 +40,7 @@ class Snapshot:
     objects: list[Json] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What could not be read."""
+    release: Release | None = None
 
 
 def read_cluster(kubeconfig: Path | None, context: str | None, namespace: str | None) -> Snapshot:
@@ -70,6 +73,11 @@ async def _read(credentials: Credentials, namespace: str) -> Snapshot:
         return []
 
     async with Client(credentials, may_write=lambda: False) as client:
+        try:
+            snapshot.release = await server_release(client)
+        except KubeError as error:
+            if not (isinstance(error, ApiError) and error.status in (403, 404)):
+                raise UserError(explain(error)) from None
         for resource in dict.fromkeys((*_KINDS, *watched)):
             try:
                 snapshot.objects += map(_slimmed, await read(resource))

@@ -12,6 +12,7 @@ from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfigurat
 from muster.api.faults import Fault, InvalidSpec, parse
 from muster.api.names import API_VERSION, COMMUNITY_API_VERSION
 from muster.api.profile import ProfileSpec
+from muster.api.releases import BASELINE, Release
 from muster.engine.watched import Watched
 from muster.errors import UserError
 from muster.objects.group import PodGroup
@@ -105,6 +106,7 @@ class Scenario:
     configured: dict[str, ProfileSpec] = field(default_factory=dict)
     """The profiles of a configuration file, by scheduler name."""
     notes: list[str] = field(default_factory=list)
+    release: Release = BASELINE
 
     @property
     def pods(self) -> list[Pod]:

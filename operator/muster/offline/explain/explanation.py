@@ -133,7 +133,7 @@ class _Inquiry(VirtualCluster):
         self._bound = 0
         self._evicted: set[str] = set()
         self._preemptors: set[str] = set()
-        super().__init__(scenario, installed(), seed)
+        super().__init__(scenario, installed(scenario.release), seed)
         self._profile = profile and self.scheduler_name(profile)
         self.add(scenario.items)
         self.scheduler.take_over()

@@ -54,7 +54,7 @@ def simulate(
 
 def _suggested(scenario: Scenario) -> dict[str, str | None]:
     """The input as it is written, and each new profile that would otherwise go unused."""
-    policy = VirtualCluster(scenario, installed(), 0).policy
+    policy = VirtualCluster(scenario, installed(scenario.release), 0).policy
     named = {pod.scheduler_name for pod in scenario.pods if not (pod.node_name or pod.finished)}
     claims = (
         policy.claims[item.manifest["metadata"]["uid"]]
@@ -72,7 +72,7 @@ class _Simulation(VirtualCluster):
     def __init__(
         self, scenario: Scenario, name: str, seed: int, profile: str | None, progress: Progress
     ) -> None:
-        super().__init__(scenario, installed(), seed)
+        super().__init__(scenario, installed(scenario.release), seed)
         self._profile = profile and self.scheduler_name(profile)
         self._scenario = scenario
         self._name = name
