@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from muster.api.quantity import is_amount, nanos
 from muster.objects.quantity import LIMIT, amount, describe, is_extended, is_scalar, millis
 
 TOO_MUCH = LIMIT + 1
@@ -62,6 +63,16 @@ def test_amounts_are_rounded_up_and_saturate(quantity, cpu, memory):
 def test_a_malformed_quantity_is_refused(text):
     with pytest.raises(ValueError, match="is not a quantity"):
         millis(text)
+    assert not is_amount(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("-1.5", -15 * 10**8), ("-0.1n", -1), ("1Ei", 2**60 * 10**9), ("1E", 10**27), ("1E+02", 10**11)],
+)
+def test_billionths_keep_their_sign_and_are_rounded_away_from_zero(text, expected):
+    assert nanos(text) == expected
+    assert is_amount(text) == (expected > 0)
 
 
 SCALES = {"": 1, "n": Fraction(1, 10**9), "m": Fraction(1, 1000), "M": 10**6, "Mi": 2**20, "e4": 10**4}

@@ -9,6 +9,7 @@ from muster.api.conditions import Conditions, Timestamp
 from muster.api.faults import Fault, InvalidSpec, quoted, refuse, repeats
 from muster.api.model import MAX_INT32, Model, rule
 from muster.api.names import LabelKey
+from muster.api.quantity import SCHEMA_PATTERN
 from muster.api.selectors import LabelSelector
 
 MAX_MEMBERS = 100_000
@@ -17,7 +18,6 @@ MAX_RESOURCES = 64
 MAX_TOPOLOGY_KEYS = 16
 MAX_NAME_LENGTH = 63
 
-_QUANTITY = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$"
 _MAX_QUANTITY_LENGTH = 64
 # Spelt out, because Kubernetes 1.29 puts the cost of `map(...).sum()` past the limit for a rule.
 _SUM_OF_ROLES = " + ".join(
@@ -30,7 +30,7 @@ def _quantity(value: object) -> int | str:
         raise ValueError(f'must be a whole number or a string, so put it in quotes: "{value}"')
     if type(value) is int and 0 <= value < 2**63:
         return value
-    if isinstance(value, str) and len(value) <= _MAX_QUANTITY_LENGTH and re.fullmatch(_QUANTITY, value):
+    if isinstance(value, str) and len(value) <= _MAX_QUANTITY_LENGTH and re.fullmatch(SCHEMA_PATTERN, value):
         return value
     raise ValueError(f'must be a quantity of 0 or more, such as 8, "500m" or "64Gi", not {quoted(value)}')
 
@@ -41,7 +41,7 @@ Quantity = Annotated[
     WithJsonSchema(
         {
             "x-kubernetes-int-or-string": True,
-            "pattern": _QUANTITY,
+            "pattern": SCHEMA_PATTERN,
             "maxLength": _MAX_QUANTITY_LENGTH,
             "minimum": 0,
         }

@@ -1,7 +1,8 @@
 """Resource quantities as integers that are safe in int64 arithmetic."""
 
-import re
 from functools import lru_cache
+
+from muster.api.quantity import BINARY_SUFFIXES, nanos
 
 Quantity = str | int | float | None
 
@@ -15,37 +16,12 @@ PODS = "pods"
 LIMIT = 2**55
 
 _MAX_MILLIS = (LIMIT + 1) * 1000
-_MAX_DIGITS = 40
-_SYNTAX = re.compile(r"([-+]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([-+]?[0-9]+)|([KMGTPE]i|[numkMGTPE])?)")
-_DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 
 
 @lru_cache(maxsize=1024)
 def millis(quantity: Quantity) -> int:
     """Thousandths, rounded up as the API server rounds them. Raises ValueError if malformed."""
-    parts = _SYNTAX.fullmatch(str(quantity or 0))
-    if not parts or not (parts[2] or parts[3]):
-        raise ValueError(f"{str(quantity)[:80]!r} is not a quantity")
-    sign, whole, fraction, exponent, suffix = parts.groups("")
-    digits = (whole + fraction).lstrip("0")
-    if sign == "-" or not digits:
-        return 0
-    # Magnitudes are compared before anything is computed: 10**1000000 takes seconds.
-    power = _exponent(exponent) + _DECIMAL.get(suffix, 0) + 3 - len(fraction)
-    magnitude = len(digits) + power
-    if abs(magnitude) > _MAX_DIGITS:
-        return _MAX_MILLIS if magnitude > 0 else 1
-    kept = digits[: 2 * _MAX_DIGITS]
-    power += len(digits) - len(kept)
-    mantissa = int(kept) << _BINARY.get(suffix, 0)
-    exact: int = mantissa * 10**power if power >= 0 else -(-mantissa // 10**-power)
-    return min(exact, _MAX_MILLIS)
-
-
-def _exponent(text: str) -> int:
-    size = int(text.lstrip("+-0")[:12] or 0)
-    return -size if text.startswith("-") else size
+    return min(max(0, -(-nanos(str(quantity or 0)) // 10**6)), _MAX_MILLIS)
 
 
 def in_units(resource: str, thousandths: int) -> int:
@@ -70,7 +46,7 @@ def describe(resource: str, units: int) -> str:
     if resource == CPU:
         return f"{units}m" if units % 1000 else str(units // 1000)
     if resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-"):
-        for suffix, shift in reversed(_BINARY.items()):
+        for suffix, shift in reversed(BINARY_SUFFIXES.items()):
             if units >> shift and not units % (1 << shift):
                 return f"{units >> shift}{suffix}"
     return str(units)

@@ -1,13 +1,13 @@
 """What the API server and its default admission plugins add to an object, where it bears on scheduling."""
 
 import itertools
-import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from muster.api.faults import quoted, suggestion
 from muster.api.names import KUBE_SCHEDULER_NAME
+from muster.api.quantity import is_amount
 from muster.offline.files.fields import Fields, Json, copied
 
 _CLUSTER_SCOPED = {
@@ -27,7 +27,6 @@ _CLUSTER_SCOPED = {
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-_QUANTITY = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?")
 
 
 def is_applied(manifest: Json) -> bool:
@@ -169,7 +168,7 @@ def _quantities(amounts: Fields) -> Json:
     """Rewrites each amount as a string, in place."""
     for name, amount in amounts.data.items():
         text = "0" if amount is None else str(amount).strip()
-        if not _QUANTITY.fullmatch(text):
+        if not is_amount(text):
             raise amounts.fault(
                 name, f'must be a quantity, such as 8, "500m" or "64Gi", not {quoted(amount)}'
             )

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil
 from typing import Any
 
 import celpy
@@ -15,14 +14,9 @@ from celpy.celparser import CELParseError
 from celpy.celtypes import BoolType, DoubleType, IntType, MapType, StringType
 from celpy.evaluation import Activation, CELEvalError, Evaluator, base_functions
 
+from muster.api.quantity import nanos
 from muster.plugins.dynamic_resources.slices import Traits, Value
 
-_QUANTITY = re.compile(
-    r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([-+]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE])?)"
-)
-_SCALES = {"": Fraction(1)}
-_SCALES |= {unit: Fraction(1000) ** power for power, unit in enumerate("num kMGTPE", -3)}
-_SCALES |= {f"{unit}i": Fraction(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
 _NANO = 10**9
 
 _NUMBER = "(0|[1-9][0-9]*)"
@@ -41,12 +35,7 @@ class Quantity:
 
     @classmethod
     def parse(cls, text: str) -> "Quantity":
-        parts = _QUANTITY.fullmatch(text)
-        if not parts:
-            raise ValueError(f"{str(text)!r} is not a quantity")
-        number, exponent, unit = parts.groups("")
-        exact = Fraction(number) * Fraction(10) ** int(exponent or 0) * _SCALES[unit]
-        return cls(Fraction(ceil(abs(exact) * _NANO), -_NANO if exact < 0 else _NANO))
+        return cls(Fraction(nanos(text), _NANO))
 
     def is_integer(self) -> bool:
         return self.value.denominator == 1 and -(2**63) <= self.value < 2**63
