@@ -1,11 +1,9 @@
 """The entry point. A subcommand's module is imported only when it runs, which keeps start-up short."""
 
-import ast
 import importlib
 import os
 import shlex
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +11,17 @@ from typer.core import TyperCommand, TyperGroup
 
 from muster.errors import UserError
 
-COMMANDS = ("run", "demo", "sandbox", "explain", "simulate", "validate", "convert", "plugins")
+COMMANDS = {
+    "run": "Run the scheduler.",
+    "demo": "Watch live profiles, a gang and a preemption on a throwaway cluster.",
+    "sandbox": "Run a real Kubernetes control plane with simulated nodes, until Ctrl-C.",
+    "explain": "Say why a pod or a gang is pending, or what would become of a file if it were applied.",
+    "simulate": "Schedule workloads in virtual time, and compare profiles on them.",
+    "validate": "Check SchedulingProfiles, PodGroups and scheduler configuration files, without a cluster.",
+    "convert": "Print SchedulingProfiles for kube-scheduler's configuration.",
+    "plugins": "List the plugins that are installed here, with their extension points and arguments.",
+}
+"""Each with its line in `muster --help`."""
 
 
 class LazyGroup(TyperGroup):
@@ -27,12 +35,7 @@ class LazyGroup(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         """Only as much of it as help and completion list."""
-        if cmd_name not in COMMANDS:
-            return None
-        module = ast.parse(Path(__file__).with_name(f"{cmd_name}.py").read_bytes())
-        functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef)}
-        summary = (ast.get_docstring(functions["command"]) or "").partition(". ")[0].partition(".\n")[0]
-        return TyperCommand(cmd_name, short_help=f"{summary.rstrip('.')}.")
+        return TyperCommand(cmd_name, short_help=COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] not in COMMANDS:  # Typer looks here for what may have been meant.
