@@ -120,7 +120,7 @@ class Heat:
     def _proc(self, file: str) -> str:
         assert self.scheduler
         self.scheduler.ensure_running()
-        return Path(f"/proc/{self.scheduler.pid}/{file}").read_text()
+        return Path(f"/proc/{self.scheduler.pid}/{file}").read_text(encoding="utf-8")
 
 
 def find_py_spy() -> str:

@@ -48,7 +48,7 @@ class Run(msgspec.Struct):
 
 
 def this_machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
     cores = len(os.sched_getaffinity(0))
     return f"{cores} cores of {model[1] if model else platform.machine()}, Python {platform.python_version()}"
 

@@ -1,7 +1,9 @@
 import asyncio
+import base64
 import json
 import os
 import sys
+import tempfile
 import traceback
 
 import pytest
@@ -65,6 +67,8 @@ def authorization(credentials):
         (f"token: {SECRET}: x", "not valid YAML at line 1"),
         ("clusters: 3", r"not a kubeconfig.*\$\.clusters"),
         ("current-context: gone", "no context 'gone'; it has none"),
+        (config(cluster={"insecure-skip-tls-verify": "false"}), "Expected `bool`.*insecure-skip-tls-verify"),
+        (config().replace('"user": "main"', '"user": "gone"'), "no user 'gone'; it has 'main'"),
         (config(cluster={"server": ""}), "needs a `server`"),
         (config(cluster={"certificate-authority": "absent"}), "cannot read .*certificate-authority"),
         (config(cluster={"certificate-authority-data": "eA=="}), "not a PEM certificate"),
@@ -97,7 +101,7 @@ def test_a_missing_kubeconfig_is_named(tmp_path):
 
 def test_no_repr_shows_the_token(load):
     credentials = load(config())
-    assert SECRET not in repr(credentials) + repr(credentials._selection)
+    assert SECRET not in repr(credentials) + repr(credentials._read())
 
 
 def test_the_first_file_of_kubeconfig_wins(tmp_path, monkeypatch):
@@ -120,6 +124,51 @@ def test_a_pod_uses_its_service_account_and_follows_the_token(tmp_path, monkeypa
     (tmp_path / "token").write_text("new\n")
     asyncio.run(credentials.reload())
     assert authorization(credentials) == "Bearer new"
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"),
+    [
+        ({"token": "inline", "tokenFile": "token"}, "Bearer filed"),
+        ({"token": "", "username": "me", "password": "pw"}, "Basic bWU6cHc="),
+        ({"auth-provider": {"name": "oidc", "config": {"id-token": "e30.e30.x"}}}, "Bearer e30.e30.x"),
+    ],
+)
+def test_ways_of_logging_in(load, tmp_path, user, expected):
+    (tmp_path / "token").write_text("filed\r\n", encoding="utf-8-sig")
+    assert authorization(load(config(user))) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_kubeconfig_that_was_saved_on_windows(tmp_path, encoding):
+    (tmp_path / "config").write_text(config({"token": "t", "as": "zoë"}) + "\r\n", encoding=encoding)
+    headers = dict(load_credentials(tmp_path / "config").headers)
+    assert headers == {"Authorization": "Bearer t", "Impersonate-User": "zoë"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a key passes through a temporary file")
+def test_inline_keys_need_no_writable_disk(load, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    pem = base64.b64encode("# Autorité\n".encode() + self_signed_key_pair()).decode()
+    user = {"client-certificate-data": pem, "client-key-data": pem}
+    assert load(config(user, {"certificate-authority-data": pem})).tls.cert_store_stats()["x509"] == 1
+
+
+@pytest.mark.parametrize(
+    ("edited", "token"),
+    [
+        (config({"token": "new"}), "new"),
+        (config({"token": "new"}, name="other"), "old"),
+        (config({"token": "new"}, {"server": "https://other.example.com"}), "old"),
+        ("{half", "old"),
+    ],
+    ids=["token", "context", "server", "broken"],
+)
+def test_an_edited_kubeconfig_is_followed_only_for_the_same_cluster(load, tmp_path, edited, token):
+    credentials = load(config({"token": "old"}))
+    (tmp_path / "config").write_text(edited)
+    asyncio.run(credentials.reload())
+    assert authorization(credentials) == f"Bearer {token}"
 
 
 def test_a_failed_reload_keeps_the_old_token(load, tmp_path, caplog):
@@ -154,6 +203,22 @@ def test_an_exec_plugin_runs_again_only_near_expiry(load, tmp_path, expiry, runs
         ("https://10.96.0.1", "other, 10.96.0.0/12", False),
         ("https://10.96.0.1", "192.168.0.0/16", True),
         ("https://127.0.0.1:6443", "", False),
+        ("https://[::1]:6443", "", False),
+        ("https://api.example.test", "*.example.test", False),
+        ("https://example.test", "*.example.test", True),
+        ("https://example.test", ".example.test", True),
+        ("https://example.test", "EXAMPLE.test", False),
+        ("https://api.example.test", "example.test:443", False),
+        ("https://api.example.test", "example.test:6443", True),
+        ("https://anexample.test", "example.test", True),
+        ("https://api.example.test", "localhost,*", False),
+        ("https://api.example.test", ",:443,[,10.0.0.0/99", True),
+        ("https://[fd00::1]", "[fd00::1]:443", False),
+        ("https://[fd00::1]:6443", "[fd00::1]:443", True),
+        ("https://[fd00::1]:6443", "fd00:0::1", False),
+        ("https://[fd00::1]", "10.0.0.0/8,fd00::/8", False),
+        ("https://10.96.0.1", "10.96.0.1:443", False),
+        ("https://10.96.0.1", "0.1", True),
     ],
 )
 def test_proxies_come_from_the_environment(load, monkeypatch, server, no_proxy, proxied):

@@ -8,8 +8,8 @@ from muster.kube.resources import POD_GROUPS, RESOURCE_SLICES
     ("body", "retry_after", "expected"),
     [
         (b'{"code": 429, "reason": "Busy", "message": "two\\nlines"}', None, ("Busy", "two lines", None)),
-        (b"Too many requests.\n", "2", ("", "Too many requests.", 2)),
-        (b"\xff[]", "Fri, 25 Dec 2026 08:00:00 GMT", ("", "\ufffd[]", None)),
+        (b"Too many requests.\n", b"2", ("", "Too many requests.", 2)),
+        (b"\xff[]", b"Fri, 25 Dec 2026 08:00:00 GMT", ("", "", None)),
     ],
 )
 def test_any_reply_becomes_an_error(body, retry_after, expected):

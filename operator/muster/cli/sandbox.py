@@ -9,11 +9,10 @@ from typing import Annotated
 
 import typer
 
+from muster.api.quantity import SCHEMA_PATTERN
 from muster.errors import UserError
 from muster.sandbox.nodes import NodePool
 from muster.sandbox.session import Sandbox, run_sandbox
-
-SIZE = re.compile(r"[0-9]{1,18}(\.[0-9]{1,9})?([mkMGTPE]|[KMGTPE]i)?")
 
 
 def command(
@@ -30,7 +29,7 @@ def command(
 ) -> None:
     """Run a real Kubernetes control plane with simulated nodes, until Ctrl-C."""
     for option, value, example in (("--cpu", cpu, "16 or 500m"), ("--memory", memory, "64Gi")):
-        if not SIZE.fullmatch(value):
+        if not re.fullmatch(SCHEMA_PATTERN, value):
             raise UserError(f"{option} is {value!r}: give a quantity such as {example}")
     pool = NodePool(nodes, cpu, memory, gpus, zones, racks, resource_slices)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -12,12 +13,14 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from muster.kube.connections import Pool, Reply
+from muster.kube.clock import ServerClock
+from muster.kube.connections import Pool
 from muster.kube.credentials import Credentials
 from muster.kube.errors import ApiError, Fenced, Unreachable
 from muster.kube.framing import prune
 from muster.kube.resources import Resource
-from muster.kube.session import CONNECT_TIMEOUT, open_session
+from muster.kube.session import SessionTransport, open_session, reply_of
+from muster.kube.transport import CONNECT_TIMEOUT, Reply, Request, Transport
 
 Object = dict[str, Any]
 Params = Mapping[str, str | int]
@@ -35,23 +38,33 @@ PAGE_SIZE = 500
 
 _THROTTLED_ATTEMPTS = 10
 _MAX_RETRY_AFTER = 60.0
+_NAMESPACE = re.compile(r"/namespaces/([^/?]+)/")
 
 
 class Client:
-    """Raises ApiError, Unreachable or Fenced. Only refusals that did nothing, 401 and 429, are retried."""
+    """Raises ApiError, Unreachable or Fenced.
+
+    Only what is sure to have done nothing is retried: a 401, a 429, and a certificate that was not trusted.
+    """
+
+    _transport: Transport
 
     def __init__(self, credentials: Credentials, *, may_write: Callable[[], bool] = lambda: True) -> None:
         self.credentials = credentials
         self.may_write = may_write
-        self._pool = Pool(credentials)
-        self._throttled_until = 0.0
+        self.clock = ServerClock()
+        self._throttled_until: dict[str, float] = {}
+        """By namespace."""
 
     async def __aenter__(self) -> Self:
-        self._session = open_session(self.credentials)
+        credentials = self.credentials
+        self._session = session = open_session(credentials)
+        proxied = credentials.proxy is not None
+        self._transport = SessionTransport(credentials.server, session) if proxied else Pool(credentials)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._pool.close_idle()
+        self._transport.close_idle()
         await self._session.close()
 
     async def request(
@@ -68,79 +81,70 @@ class Client:
         target = f"{path}?{urlencode(params)}" if params else path
         if not isinstance(body, bytes):
             body = b"" if body is None else msgspec.json.encode(body)
-        credentials = self.credentials
-        send = self._send_by_proxy if credentials.proxy else self._send
+        request = Request(method, target, body, content_type, accept, timeout)
         attempts = 0
         while True:
             attempts += 1
-            while (pause := self._throttled_until - time.monotonic()) > 0:  # noqa: ASYNC110
-                await asyncio.sleep(pause)
-            credentials.keep_fresh()
-            presented = credentials.headers
-            try:
-                reply = await send(method, target, body, content_type, accept, timeout)
-            except (OSError, aiohttp.ClientError) as failure:
-                self._pool.close_idle()  # They lead to the same server, and would each fail a request.
-                raise self._unreachable(failure) from None
+            if self._throttled_until:
+                await self._hold_off(_namespace_in(path))
+            self.credentials.keep_fresh()
+            presented = self.credentials.headers
+            reply = await self._send(request)
             if reply.status < 300:
                 return reply.body
-            error = ApiError.from_reply(*reply)
+            error = ApiError.from_reply(reply.status, reply.body, reply.retry_after)
             if reply.status == 429 and attempts < _THROTTLED_ATTEMPTS:
-                # The server means this client, not this request, so all requests hold off.
-                self._throttled_until = time.monotonic() + min(error.retry_after or 1.0, _MAX_RETRY_AFTER)
+                # The server queues a scheduler's requests by namespace, so all of this one's hold off.
+                pause = min(error.retry_after or 1.0, _MAX_RETRY_AFTER)
+                self._throttled_until[_namespace_in(path)] = time.monotonic() + pause
             elif reply.status != 401 or attempts > 1:
                 raise error
-            elif credentials.headers is presented:
-                await credentials.reload()
+            elif self.credentials.headers is presented:
+                await self.credentials.reload()
 
     async def stream(self, path: str, params: Params, *, silence: float) -> AsyncGenerator[bytes, None]:
         """The body of a GET as it arrives. Unreachable is raised after `silence` seconds without a byte."""
-        timeout = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=silence)
+        url = URL(f"{self.credentials.server}{path}?{urlencode(params)}", encoded=True)
+        timeout, sent = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=silence), time.monotonic()
         try:
-            async with self._session.get(
-                self._url(f"{path}?{urlencode(params)}"), timeout=timeout, allow_redirects=False
-            ) as response:
-                if response.status != 200:
-                    raise ApiError.from_reply(*await _read_reply(response))
+            async with self._session.get(url, timeout=timeout, allow_redirects=False) as response:
+                reply = reply_of(response, b"")
+                if reply.status != 200:
+                    raise ApiError.from_reply(reply.status, await response.read(), reply.retry_after)
+                self.clock.observe(reply.date, sent)
                 async for chunk in response.content.iter_any():
                     yield chunk
         except (OSError, aiohttp.ClientError) as failure:
             raise self._unreachable(failure) from None
 
-    async def _send(
-        self, method: str, target: str, body: bytes, content_type: str, accept: str, timeout: float
-    ) -> Reply:
-        pool = self._pool
-        self._check_fence(method)
-        connection = pool.take_idle()
-        if connection is None:
-            connection = await pool.connect()
-        try:
-            self._check_fence(method)  # Connecting may have outlasted the Lease.
-            return await connection.exchange(pool.render(method, target, body, content_type, accept), timeout)
-        finally:
-            pool.put_back(connection)
+    async def _send(self, request: Request) -> Reply:
+        credentials, retried = self.credentials, False
+        while True:
+            self._check_fence(request)
+            tls, presented, sent = credentials.tls, credentials.headers, time.monotonic()
+            try:
+                reply = await self._transport.send(request, self._check_fence)
+            except (OSError, aiohttp.ClientError) as failure:
+                self._transport.close_idle()  # They lead to the same server, and would each fail a request.
+                if isinstance(failure, ssl.SSLCertVerificationError):
+                    if credentials.headers is presented:
+                        await credentials.reload()
+                    if credentials.tls is not tls and not retried:  # The authority has been rotated.
+                        retried = True
+                        continue
+                raise self._unreachable(failure) from None
+            if reply.status < 300:  # A refusal may come from a load balancer, with a clock of its own.
+                self.clock.observe(reply.date, sent)
+            return reply
 
-    async def _send_by_proxy(
-        self, method: str, target: str, body: bytes, content_type: str, accept: str, timeout: float
-    ) -> Reply:
-        self._check_fence(method)
-        async with self._session.request(
-            method,
-            self._url(target),
-            data=body or None,
-            headers={"Content-Type": content_type, "Accept": accept},
-            timeout=aiohttp.ClientTimeout(total=timeout, connect=CONNECT_TIMEOUT),
-            allow_redirects=False,
-        ) as response:
-            return await _read_reply(response)
+    async def _hold_off(self, namespace: str) -> None:
+        while (pause := self._throttled_until.get(namespace, 0) - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(pause)
+        self._throttled_until.pop(namespace, None)
 
-    def _check_fence(self, method: str) -> None:
-        if method != "GET" and not self.may_write():
+    def _check_fence(self, request: Request) -> None:
+        if request.method != "GET" and not self.may_write():
             raise Fenced("this replica does not hold the Lease")
-
-    def _url(self, target: str) -> URL:
-        return URL(self.credentials.server + target, encoded=True)
 
     def _unreachable(self, failure: Exception) -> Unreachable:
         return Unreachable(f"cannot reach the API server at {self.credentials.server}: {_cause(failure)}")
@@ -221,8 +225,9 @@ def _namespace_of(obj: Object) -> str:
     return str(obj.get("metadata", {}).get("namespace") or "default")
 
 
-async def _read_reply(response: aiohttp.ClientResponse) -> Reply:
-    return Reply(response.status, await response.read(), response.headers.get("Retry-After"))
+def _namespace_in(path: str) -> str:
+    found = _NAMESPACE.search(path)
+    return found[1] if found else ""
 
 
 def _cause(failure: Exception) -> str:

@@ -9,22 +9,18 @@ import ssl
 import time
 from collections.abc import Callable
 from math import inf
-from typing import NamedTuple, cast
+from typing import cast
 
 import httptools
 
 from muster.kube.credentials import Credentials
-from muster.kube.session import CONNECT_TIMEOUT, USER_AGENT
+from muster.kube.transport import CONNECT_TIMEOUT, USER_AGENT, Reply, Request
 
 _IDLE_SECONDS = 30.0
 """Less than servers and load balancers allow, so that a request never races their close."""
 _RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*([^\r\n]*)", re.IGNORECASE)
-
-
-class Reply(NamedTuple):
-    status: int
-    body: bytes
-    retry_after: str | None
+_DATE = re.compile(rb"\r\ndate:[ \t]*([^\r\n]*)", re.IGNORECASE)
+_LENGTH = re.compile(rb"\r\n(content-length|transfer-encoding):", re.IGNORECASE)
 
 
 class Connection(asyncio.Protocol):
@@ -96,10 +92,18 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._ends_with_the_connection(cleanly=exc is None):
+            self.on_message_complete()
         self._fail(ConnectionResetError("the connection was closed"))
         if self._alarm:
             self._alarm.cancel()
         self._lost(self)
+
+    def _ends_with_the_connection(self, cleanly: bool) -> bool:
+        """Whether a reply has begun that gives no length. Of a refusal, the status is enough."""
+        head, ended, _ = self._head.partition(b"\r\n\r\n")
+        status = self._parser.get_status_code()
+        return bool(ended) and not _LENGTH.search(head) and status >= (200 if cleanly else 400)
 
     def data_received(self, data: bytes) -> None:
         if not self._chunks:
@@ -115,10 +119,12 @@ class Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         status = self._parser.get_status_code()
         if status < 200:
+            self._head = self._head.partition(b"\r\n\r\n")[2]
             return
-        # Only a refusal's headers matter, so the parser is not asked to call back for each.
+        # Few headers matter, so the parser is not asked to call back for each.
+        date = _DATE.search(self._head)
         retry_after = _RETRY_AFTER.search(self._head) if status >= 400 else None
-        reply = Reply(status, b"".join(self._chunks), retry_after and retry_after[1].decode("latin-1"))
+        reply = Reply(status, b"".join(self._chunks), date and date[1], retry_after and retry_after[1])
         self._chunks.clear()
         self._head = b""
         if self._reply is None or self._reply.done():
@@ -129,7 +135,7 @@ class Connection(asyncio.Protocol):
 
 
 class Pool:
-    """Opens as many connections as there are requests in flight; callers bound those.
+    """A Transport that opens as many connections as there are requests in flight; callers bound those.
 
     The one used last is used next, so that those left over from a burst expire. Each has a TLS buffer of
     256 KiB.
@@ -142,7 +148,20 @@ class Pool:
         self._rendered_from: object = None
         self._common_headers = ""
 
-    def render(self, method: str, target: str, body: bytes, content_type: str, accept: str) -> bytes:
+    async def send(self, request: Request, last_check: Callable[[Request], None]) -> Reply:
+        connection = self._take_idle() or await self._connect()
+        try:
+            last_check(request)
+            return await connection.exchange(self._render(request), request.timeout)
+        finally:
+            self._put_back(connection)
+
+    def close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _render(self, request: Request) -> bytes:
+        method, target, body, content_type, accept, _ = request
         credentials = self._credentials
         if credentials.headers is not self._rendered_from:
             self._rendered_from = credentials.headers
@@ -154,7 +173,7 @@ class Pool:
             f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
         ).encode() + body
 
-    def take_idle(self) -> Connection | None:
+    def _take_idle(self) -> Connection | None:
         now, tls = time.monotonic(), self._credentials.tls
         while self._idle:
             connection = self._idle.pop()
@@ -163,7 +182,7 @@ class Pool:
             connection.close()
         return None
 
-    async def connect(self) -> Connection:
+    async def _connect(self) -> Connection:
         url, tls = self._credentials.url, self._credentials.tls
         host, secure = url.raw_host or "", url.scheme == "https"
         async with asyncio.timeout(CONNECT_TIMEOUT):
@@ -176,16 +195,12 @@ class Pool:
             )
         return connection
 
-    def put_back(self, connection: Connection) -> None:
+    def _put_back(self, connection: Connection) -> None:
         if connection.reusable:
             connection.expire_in(_IDLE_SECONDS)
             self._idle.append(connection)
         else:
             connection.close()
-
-    def close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
 
     def _forget(self, connection: Connection) -> None:
         if connection in self._idle:

@@ -22,14 +22,14 @@ class ApiError(KubeError):
         self.retry_after = retry_after
 
     @classmethod
-    def from_reply(cls, status: int, body: bytes, retry_after: str | None = None) -> "ApiError":
+    def from_reply(cls, status: int, body: bytes, retry_after: bytes | None = None) -> "ApiError":
         """Read a Status object, or plain text: 429s, unserved kinds and load balancers answer with that."""
         try:
             parsed = msgspec.json.decode(body, type=_Status)
         except ValueError:
-            parsed = _Status(message=body[:_MESSAGE_LIMIT].decode(errors="replace"))
+            parsed = _Status(message=_text(body))
         message = " ".join(parsed.message[:_MESSAGE_LIMIT].split())
-        delay = float(retry_after) if retry_after and retry_after.isdecimal() else None
+        delay = float(retry_after) if retry_after and retry_after.isdigit() else None
         return cls(parsed.code or status, parsed.reason, message, delay)
 
 
@@ -45,6 +45,14 @@ class _Status(msgspec.Struct):
     code: int = 0
     reason: str = ""
     message: str = ""
+
+
+def _text(body: bytes) -> str:
+    """A body that is not UTF-8 is left out, so that the error tells only the status."""
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        return ""
 
 
 def is_transient(error: KubeError) -> bool:

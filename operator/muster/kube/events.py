@@ -1,10 +1,9 @@
 """Records events.k8s.io/v1 Events, folding repeats into a series as client-go does."""
 
 import asyncio
+import codecs
 import socket
-import time
 from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -58,10 +57,9 @@ class _Series(msgspec.Struct, eq=False, gc=False):
 
 
 class Recorder:
-    def __init__(self, client: Client, writer: Writer, *, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, client: Client, writer: Writer) -> None:
         self._client = client
         self._writer = writer
-        self._clock = clock
         self._host = socket.gethostname()
         self._recent: OrderedDict[_Occurrence, _Series] = OrderedDict()
         self._serial = 0
@@ -78,7 +76,7 @@ class Recorder:
     ) -> None:
         """Returns at once; the Event is built when its turn comes."""
         what = _Occurrence(regarding, type, reason, action, truncate(note), controller, related)
-        now = self._clock()
+        now = self._client.clock.now()
         series = self._recent.pop(what, None)
         if series is None or now - series.last_seen > _SERIES_GAP_SECONDS:
             self._serial = max(self._serial + 1, int(now * 1e9))
@@ -158,7 +156,8 @@ def truncate(note: str) -> str:
     encoded = note.encode(errors="replace")
     if len(encoded) <= NOTE_BYTES:
         return encoded.decode()
-    return encoded[: NOTE_BYTES - 4].decode(errors="ignore") + " ..."
+    # An incremental decoder keeps back a character that is not whole.
+    return codecs.getincrementaldecoder("utf-8")().decode(encoded[: NOTE_BYTES - 4]) + " ..."
 
 
 def _namespace_is_going(error: KubeError) -> bool:

@@ -134,7 +134,7 @@ class Lease:
             if holder and holder != self.identity and started < expires:
                 self._writable_until = -inf
                 return
-            now = micro_time(time.time())
+            now = micro_time(self._client.clock.now())
             spec = self._seen | {
                 "holderIdentity": self.identity,
                 "leaseDurationSeconds": self._duration,

@@ -1,13 +1,13 @@
 """aiohttp sessions that follow the credentials as they rotate: for watches, proxies and kopf."""
 
+from collections.abc import Callable
 from typing import Any
 
 import aiohttp
+from yarl import URL
 
 from muster.kube.credentials import Credentials
-
-USER_AGENT = "muster"
-CONNECT_TIMEOUT = 5.0
+from muster.kube.transport import CONNECT_TIMEOUT, USER_AGENT, Reply, Request
 
 
 def open_session(credentials: Credentials) -> aiohttp.ClientSession:
@@ -16,7 +16,7 @@ def open_session(credentials: Credentials) -> aiohttp.ClientSession:
     For `on.login`: `kopf.AiohttpSession(server=credentials.server, aiohttp_session=open_session(...))`.
     """
 
-    class Request(aiohttp.ClientRequest):
+    class TlsRequest(aiohttp.ClientRequest):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             # Connections are pooled by TLS context, so a new certificate gets new connections.
             kwargs.update(ssl=credentials.tls, server_hostname=credentials.server_name)
@@ -28,9 +28,15 @@ def open_session(credentials: Credentials) -> aiohttp.ClientSession:
         credentials.keep_fresh()
         presented = credentials.headers
         request.headers.extend(presented)
-        response = await send(request)
-        # aiohttp's errors show these headers in their repr, and kopf logs that.
-        request.headers.popall("Authorization", None)
+        try:
+            response = await send(request)
+        except aiohttp.ClientConnectorCertificateError:
+            if credentials.headers is presented:
+                await credentials.reload()  # The authority may have been rotated.
+            raise
+        finally:
+            # aiohttp's errors show these headers in their repr, and kopf logs that.
+            request.headers.popall("Authorization", None)
         if response.status == 401 and credentials.headers is presented:
             await credentials.reload()
         return response
@@ -40,6 +46,34 @@ def open_session(credentials: Credentials) -> aiohttp.ClientSession:
         headers={"User-Agent": USER_AGENT},
         proxy=credentials.proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
-        request_class=Request,
+        request_class=TlsRequest,
         middlewares=(authenticate,),
     )
+
+
+class SessionTransport:
+    """A Transport through aiohttp, which knows how to use a proxy."""
+
+    def __init__(self, server: str, session: aiohttp.ClientSession) -> None:
+        self._server = server
+        self._session = session
+
+    async def send(self, request: Request, last_check: Callable[[Request], None]) -> Reply:
+        last_check(request)
+        async with self._session.request(
+            request.method,
+            URL(self._server + request.target, encoded=True),
+            data=request.body or None,
+            headers={"Content-Type": request.content_type, "Accept": request.accept},
+            timeout=aiohttp.ClientTimeout(total=request.timeout, connect=CONNECT_TIMEOUT),
+            allow_redirects=False,
+        ) as response:
+            return reply_of(response, await response.read())
+
+    def close_idle(self) -> None:
+        """aiohttp expires them itself."""
+
+
+def reply_of(response: aiohttp.ClientResponse, body: bytes) -> Reply:
+    headers = {name.lower(): value for name, value in response.raw_headers}
+    return Reply(response.status, body, headers.get(b"date"), headers.get(b"retry-after"))

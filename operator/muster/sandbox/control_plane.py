@@ -6,7 +6,6 @@ import json
 import secrets
 import shutil
 import socket
-import ssl
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from typing import Self
 
 from muster.errors import UserError
 from muster.kube.certificates import self_signed
+from muster.kube.tls import tls_context
 from muster.sandbox.binaries import Binaries, find_binaries
 from muster.sandbox.workspace import Process, Workspace
 
@@ -255,7 +255,7 @@ class ControlPlane:
             time.sleep(0.1)
 
     def _serves(self, path: str) -> bool:
-        context = ssl.create_default_context(cafile=self.ca_file)
+        context = tls_context(authority=self.ca_file.read_bytes())
         connection = http.client.HTTPSConnection(LOOPBACK, self.port, timeout=5, context=context)
         try:
             connection.request("GET", f"/{path}", headers={"Authorization": f"Bearer {self.admin_token}"})

@@ -1,5 +1,6 @@
 """A private temporary directory and the processes that run in it. Neither outlives its owner."""
 
+import codecs
 import itertools
 import os
 import shutil
@@ -32,7 +33,8 @@ class Process:
         return self.returncode is None
 
     def logs(self) -> str:
-        return self.log_path.read_text(errors="replace")
+        """Up to the last whole character, since the process may be in the middle of one."""
+        return codecs.getincrementaldecoder("utf-8")().decode(self.log_path.read_bytes())
 
     def signal(self, number: int) -> None:
         self._popen.send_signal(number)

@@ -13,8 +13,8 @@ import msgspec
 
 from muster.api.model import duration_text
 from muster.api.profile import ExtenderSpec, TLSConfig
-from muster.kube.session import USER_AGENT
-from muster.kube.tls import load_key_pair
+from muster.kube.tls import tls_context
+from muster.kube.transport import USER_AGENT
 from muster.service.extenders.protocol import BadReply
 
 REPLY_ALLOWANCE = 8 * 2**20
@@ -116,15 +116,4 @@ def _pem(data: str, file: str) -> bytes:
 
 @lru_cache(maxsize=64)
 def _context(authorities: bytes, key_pair: bytes, verify: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    elif authorities:
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        context.load_verify_locations(cadata=authorities.decode("ascii", "ignore"))
-    else:
-        context.load_default_certs()
-    if key_pair:
-        load_key_pair(context, key_pair)
-    return context
+    return tls_context(authority=authorities, key_pair=key_pair, verify=verify)

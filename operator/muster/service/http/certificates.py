@@ -6,7 +6,7 @@ from pathlib import Path
 
 from muster.errors import UserError
 from muster.kube.certificates import self_signed
-from muster.kube.tls import load_key_pair
+from muster.kube.tls import BadKeyPair, tls_context
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def serving_context(cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
     """Serve the given pair, following it as it is renewed, or else a self-signed one kept in memory."""
     if cert_file is None and key_file is None:
-        return _context(self_signed_key_pair())
+        return tls_context(key_pair=self_signed_key_pair(), server=True)
     if cert_file is None or key_file is None:
         raise UserError("--tls-cert-file and --tls-private-key-file must be given together")
     files = _KeyPairFiles(cert_file, key_file)
@@ -38,22 +38,15 @@ class _KeyPairFiles:
             pem = b"\n".join(path.read_bytes() for path in self._paths)
             if self._context is None or pem != self._pem:
                 self._pem = pem
-                self._context = _context(pem)
-        except OSError as error:
+                self._context = tls_context(key_pair=pem, server=True)
+        except (OSError, BadKeyPair) as error:
             cause = "they are not a matching, unencrypted PEM pair"
-            if not isinstance(error, ssl.SSLError):
+            if isinstance(error, OSError):
                 cause = f"{error.filename}: {error.strerror}"
             if self._context is None:
                 raise UserError(f"cannot use --tls-cert-file and --tls-private-key-file: {cause}") from None
             log.warning("Keeping the old serving certificate and key: %s", cause)
         return self._context
-
-
-def _context(key_pair: bytes) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    load_key_pair(context, key_pair)
-    return context
 
 
 def self_signed_key_pair() -> bytes:

@@ -1,0 +1,35 @@
+"""What the Client needs of whatever carries a request to the API server."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+USER_AGENT = "muster"
+CONNECT_TIMEOUT = 5.0
+
+
+class Request(NamedTuple):
+    method: str
+    target: str
+    """The path and the query, quoted."""
+    body: bytes
+    content_type: str
+    accept: str
+    timeout: float
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    date: bytes | None
+    retry_after: bytes | None
+
+
+class Transport(Protocol):
+    async def send(self, request: Request, last_check: Callable[[Request], None]) -> Reply:
+        """Raises OSError or aiohttp.ClientError if no whole reply comes in time.
+
+        `last_check` is called as late as can be before the request leaves, and may raise to stop it.
+        """
+
+    def close_idle(self) -> None:
+        """Drop the connections that carry no request."""
