@@ -7,7 +7,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from muster.kube.tls import load_key_pair
+from muster.kube.tls import tls_context
 
 
 class Reply(NamedTuple):
@@ -32,8 +32,7 @@ class Extender(ThreadingHTTPServer):
         """A verb may wait for it, to be slow."""
         self.url = f"{'https' if key_pair else 'http'}://127.0.0.1:{self.server_port}"
         if key_pair:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            load_key_pair(context, b"".join(key_pair))
+            context = tls_context(key_pair=b"".join(key_pair), server=True)
             if trusted_client:
                 context.verify_mode = ssl.CERT_REQUIRED
                 context.load_verify_locations(cadata=trusted_client.decode())
