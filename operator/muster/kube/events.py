@@ -94,7 +94,8 @@ class Recorder:
 
     def _submit(self, series: _Series) -> None:
         series.deferred = False
-        self._writer.submit(Precedence.EVENT, partial(self._write, series), key=series)
+        namespace = series.what.regarding.namespace
+        self._writer.submit(Precedence.EVENT, partial(self._write, series), key=series, line=namespace)
 
     def _defer(self, series: _Series, delay: float) -> None:
         if not series.deferred:
