@@ -87,3 +87,25 @@ def test_a_leader_rides_out_failures_but_gives_up_when_cut_off(cluster, rig, can
 def test_the_service_account_cannot_touch_another_lease(rig, candidate):
     with pytest.raises(UserError, match="cannot take the Lease muster-system/other: missing permission"):
         rig.run(candidate("leader", name="other").acquire())
+
+
+def test_a_lease_that_is_no_longer_wanted_is_not_taken(cluster, rig, candidate):
+    looks = rig.proxy.hold("GET", "/leases/")
+    lease = candidate("leaving", rig.proxy.kubeconfig, is_wanted=lambda: not looks.struck)
+    rig.start(lease.acquire())
+    looks.wait()
+    looks.lift()
+    cluster.wait(lambda: len(rig.proxy.seen("GET")) >= 2)
+    assert rig.proxy.seen("PUT|POST") == [] and not lease.may_write()
+
+
+def test_a_lease_that_is_taken_as_its_candidate_leaves_is_released(cluster, rig, candidate):
+    lease = candidate("leaving", rig.proxy.kubeconfig, duration=60, renew_deadline=40, retry_period=30)
+    creation = rig.proxy.hold("POST", "/leases")
+    acquiring = rig.start(lease.acquire())
+    creation.wait()
+    acquiring.cancel()
+    released = rig.start(lease.release())
+    creation.lift()
+    released.result(60)
+    assert record(cluster)["holderIdentity"] == ""

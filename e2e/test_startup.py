@@ -1,11 +1,13 @@
 """Starting `muster run`: on a bare API server, with something missing, and with a package of plugins."""
 
+import signal
 import socket
 
 import pytest
 
 from e2e.harness.identity import request_token
 from e2e.harness.steps import ROOT, gang_status, last_words, place, refusal, verdict
+from e2e.servers.proxy import Proxy
 from muster.kube.resources import CRDS
 from tests.builders import manifest, node, pod, pod_group, profile
 from tests.world import members
@@ -124,3 +126,23 @@ def test_a_gang_in_permit_holds_its_room_until_its_profile_is_deleted(cluster, e
     cluster.delete("SchedulingProfile", "guarded")
     cluster.wait_bound("web")
     assert cluster.placements() == {"web": "a"}
+
+
+@pytest.fixture
+def as_pid_1():
+    """A process that is started now inherits what PID 1 has: a SIGTERM without a handler is dropped."""
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGTERM, before)
+
+
+@pytest.mark.parametrize("asking_for", ["/version", "/nodes", "/leases/"])
+def test_a_sigterm_during_start_up_ends_it_without_the_lease(cluster, start_muster, as_pid_1, asking_for):
+    with Proxy(cluster.muster_kubeconfig) as proxy:
+        held = proxy.hold("GET", asking_for)
+        muster = start_muster("--leader-elect=true", kubeconfig=proxy.kubeconfig)
+        held.wait()
+        muster.signal(signal.SIGTERM)
+        held.lift()
+        assert muster.wait() == 0
+        assert proxy.seen("PUT|POST", "/leases") == []

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from muster import termination
 from muster.api.configuration import KubeSchedulerConfiguration, LeaderElection
 from muster.api.faults import InvalidSpec, parse, quoted
 from muster.api.names import KUBE_SCHEDULER_NAME
@@ -112,7 +113,10 @@ def _serve(options: Options) -> None:
 
     gc.freeze()
     gc.enable()
-    if uvloop.run(operator.run(options)):
+    starts_again = uvloop.run(operator.run(options))
+    termination.exit_on_request()
+    if starts_again and not termination.is_requested():
+        termination.defer()
         # In place, so that it needs no supervisor, and counts as no crash with one.
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 

@@ -10,13 +10,14 @@ import logging
 import socket
 import time
 import uuid
+from collections.abc import Callable
 from math import ceil, inf
 from typing import Self
 
 from muster.errors import UserError
 from muster.kube.client import Client, Object
 from muster.kube.credentials import Credentials
-from muster.kube.errors import ApiError, KubeError, explain
+from muster.kube.errors import ApiError, Fenced, KubeError, explain
 from muster.kube.resources import LEASES
 from muster.kube.timestamps import micro_time
 
@@ -42,11 +43,18 @@ class Lease:
         duration: float = 15.0,
         renew_deadline: float = 10.0,
         retry_period: float = 2.0,
+        is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
+        """`is_wanted` is asked just before a write that would take the Lease is sent."""
         if not 0 < retry_period < renew_deadline < duration:
             raise UserError("leader election needs 0 < retryPeriod < renewDeadline < leaseDuration")
         self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4()}"
-        self._client = Client(credentials)
+        self._client = Client(
+            credentials, may_write=lambda: self._is_releasing or self.may_write() or is_wanted()
+        )
+        self._is_releasing = False
+        self._taking: asyncio.Task[bool] | None = None
+        """A write that may have made this process the holder, without its knowing."""
         self._namespace = namespace
         self._name = name
         self._duration = ceil(duration)
@@ -83,7 +91,8 @@ class Lease:
             except (KubeError, TimeoutError) as error:
                 if isinstance(error, ApiError) and error.status in refusals:
                     raise UserError(f"cannot take the {self}: {explain(error)}") from None
-                self._complain(error)
+                if not isinstance(error, Fenced):
+                    self._complain(error)
             if self.may_write():
                 log.info("Leading as %s, with the %s", self.identity, self)
                 return
@@ -106,22 +115,28 @@ class Lease:
                 pause = self._retry_period / 4
 
     async def release(self) -> None:
-        """Stop writing and let a standby in at once. `hold` must have been cancelled. Idempotent."""
+        """Stop writing and let a standby in at once. Cancel `acquire` or `hold` first. Idempotent."""
         leading, self._writable_until = self.may_write(), -inf
-        if not leading:
+        taking, self._taking = self._taking, None
+        if not (leading or taking):
             return
+        self._is_releasing = True
         try:
             async with asyncio.timeout(self._retry_period):
+                if taking:
+                    await asyncio.wait([taking])  # Or it could land after the release.
                 while not await self._vacate():
                     log.debug("A last renewal overtook the release of the %s", self)
         except (KubeError, TimeoutError) as error:
             self._complain(error)
+        finally:
+            self._is_releasing = False
 
     async def _vacate(self) -> bool:
-        lease = await self._client.get(LEASES, self._name, self._namespace)
-        if lease["spec"].get("holderIdentity") == self.identity:
-            lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
-            return await self._swap(lease)
+        lease = await self._observe()
+        if lease.get("spec", {}).get("holderIdentity") == self.identity:
+            spec = lease["spec"] | {"holderIdentity": "", "leaseDurationSeconds": 1}
+            return await self._swap(lease | {"spec": spec})
         return True
 
     async def _claim(self, timeout: float) -> None:
@@ -142,7 +157,8 @@ class Lease:
             }
             if holder != self.identity:
                 spec |= {"acquireTime": now, "leaseTransitions": self._seen.get("leaseTransitions", -1) + 1}
-            if await self._swap(lease | {"spec": spec}):
+            swap = self._swap if holder == self.identity else self._take
+            if await swap(lease | {"spec": spec}):
                 self._seen, self._complaint = spec, ""
                 self._writable_until = started + self._renew_deadline
 
@@ -160,6 +176,14 @@ class Lease:
                 log.info("The %s is held by %s", self, holder)
             self._seen, self._seen_at = spec, time.monotonic()
         return lease
+
+    async def _take(self, lease: Object) -> bool:
+        """A swap that runs to its end even if the caller is cancelled, so that `release` can undo it."""
+        self._taking = taking = asyncio.create_task(self._swap(lease), name="take the Lease")
+        taking.add_done_callback(lambda _: taking.cancelled() or taking.exception())
+        is_taken = await asyncio.shield(taking)
+        self._taking = None
+        return is_taken
 
     async def _swap(self, lease: Object) -> bool:
         """Write the Lease; false if somebody else wrote it first."""

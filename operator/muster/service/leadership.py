@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack
 
 from prometheus_client import CollectorRegistry
 
+from muster import termination
 from muster.errors import UserError
 from muster.kube.client import Client
 from muster.kube.credentials import load_credentials
@@ -124,6 +125,7 @@ class Leadership:
             duration=election.lease_duration,
             renew_deadline=election.renew_deadline,
             retry_period=election.retry_period,
+            is_wanted=lambda: not (termination.is_requested() or self._stop.done()),
         )
         await stack.enter_async_context(lease)
         await lease.acquire()

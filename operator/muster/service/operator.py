@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import random
-import signal
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -39,6 +38,7 @@ from muster.service.metrics.gauges import Gauges
 from muster.service.metrics.recorded import Metrics
 from muster.service.options import Options
 from muster.service.release import ReleaseMonitor
+from muster.service.signals import claim_signals
 from muster.service.watch import sources
 from muster.service.watch.handlers import run_kopf
 from muster.service.watch.mirror import Mirror
@@ -148,8 +148,7 @@ class Operator:
         self._tasks.append(asyncio.create_task(work, name=name))
 
     def _claim_signals(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        claim_signals(self._stop)
 
     async def _lead(self) -> None:
         scheduler = self._core.scheduler
