@@ -10,7 +10,9 @@ from muster.kube.credentials import Credentials
 from muster.kube.transport import CONNECT_TIMEOUT, USER_AGENT, Reply, Request
 
 
-def open_session(credentials: Credentials) -> aiohttp.ClientSession:
+def open_session(
+    credentials: Credentials, *middlewares: aiohttp.ClientMiddlewareType
+) -> aiohttp.ClientSession:
     """A new session, which the caller closes. kopf closes its own on a 401, so never share that one.
 
     For `on.login`: `kopf.AiohttpSession(server=credentials.server, aiohttp_session=open_session(...))`.
@@ -47,7 +49,7 @@ def open_session(credentials: Credentials) -> aiohttp.ClientSession:
         proxy=credentials.proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
         request_class=TlsRequest,
-        middlewares=(authenticate,),
+        middlewares=(*middlewares, authenticate),
     )
 
 
