@@ -19,7 +19,7 @@ def rig(cluster, control_plane):
         yield rig
 
 
-class Mirror:
+class Store:
     """A sink that keeps what it is told."""
 
     def __init__(self, rig, resource=PODS, decoded_type=dict, client=None, **options):
@@ -51,13 +51,13 @@ def test_pages_then_changes_arrive_even_if_the_continue_token_expires(cluster, r
     monkeypatch.setattr(reflector, "PAGE_SIZE", 2)
     cluster.create(*map(pod, "abcde"), pod("unselected", node="n"))
     expired = rig.proxy.fail("GET", "/pods", status=410, after=1)
-    mirror = Mirror(rig, field_selector="spec.nodeName=")
-    cluster.wait(lambda: mirror.names() == set("abcde"))
+    store = Store(rig, field_selector="spec.nodeName=")
+    cluster.wait(lambda: store.names() == set("abcde"))
     assert expired.struck[0].query["continue"]
     cluster.create(pod("f"))
     cluster.delete("Pod", "a")
-    cluster.wait(lambda: mirror.names() == set("bcdef"))
-    assert [len(uids) for uids in mirror.lists] == [5]
+    cluster.wait(lambda: store.names() == set("bcdef"))
+    assert [len(uids) for uids in store.lists] == [5]
 
 
 @pytest.mark.parametrize(("page_bytes", "limits"), [(1, [1] * 10), (10**6, [1, 8, 8])])
@@ -65,15 +65,15 @@ def test_pages_grow_while_their_objects_are_small(cluster, rig, monkeypatch, pag
     monkeypatch.setattr(reflector, "PAGE_SIZE", 1)
     monkeypatch.setattr(reflector, "_PAGE_BYTES", page_bytes)
     cluster.create(*map(pod, "abcdefghij"))
-    mirror = Mirror(rig)
-    cluster.wait(lambda: mirror.names() == set("abcdefghij"))
+    store = Store(rig)
+    cluster.wait(lambda: store.names() == set("abcdefghij"))
     assert [int(each.query["limit"]) for each in rig.proxy.seen() if "limit" in each.query] == limits
 
 
 @pytest.mark.parametrize(("fault", "lists"), [("cut", 1), ("silence", 1), ("expire", 2)])
 def test_what_changed_while_a_watch_was_broken_is_caught_up(cluster, rig, fault, lists):
     cluster.create(pod("old"))
-    mirror = Mirror(rig, watch_seconds=2)
+    store = Store(rig, watch_seconds=2)
     cluster.wait(rig.proxy.watching)
     getattr(rig.proxy, f"{fault}_watches")()
     gap = rig.proxy.hold("GET", "/pods")
@@ -81,27 +81,27 @@ def test_what_changed_while_a_watch_was_broken_is_caught_up(cluster, rig, fault,
     cluster.create(pod("new"))
     gap.wait()
     gap.lift()
-    cluster.wait(lambda: mirror.names() == {"new"} and len(mirror.lists) == lists)
+    cluster.wait(lambda: store.names() == {"new"} and len(store.lists) == lists)
 
 
 def test_a_restart_of_the_api_server_is_survived(cluster, control_plane, rig):
     cluster.create(pod("old"))
-    mirror = Mirror(rig, client=rig.connect(cluster.muster_kubeconfig))
-    cluster.wait(lambda: mirror.names() == {"old"})
+    store = Store(rig, client=rig.connect(cluster.muster_kubeconfig))
+    cluster.wait(lambda: store.names() == {"old"})
     control_plane.restart_api_server()
     cluster.delete("Pod", "old")
     cluster.create(pod("new"))
-    cluster.wait(lambda: mirror.names() == {"new"})
+    cluster.wait(lambda: store.names() == {"new"})
 
 
 def test_a_nine_megabyte_line_arrives_whole(cluster, rig):
-    mirror = Mirror(rig)
+    store = Store(rig)
     cluster.wait(rig.proxy.watching)
     huge = pod("huge")
     huge["spec"]["containers"][0]["args"] = ["<" * 1_500_000]
     cluster.create(huge, pod("next"))
-    cluster.wait(lambda: mirror.names() == {"huge", "next"})
-    assert len(next(iter(mirror.objects.values()))["spec"]["containers"][0]["args"][0]) == 1_500_000
+    cluster.wait(lambda: store.names() == {"huge", "next"})
+    assert len(next(iter(store.objects.values()))["spec"]["containers"][0]["args"][0]) == 1_500_000
 
 
 def test_nesting_too_deep_for_the_decoder_stops_nothing(cluster, rig):
@@ -114,10 +114,10 @@ def test_nesting_too_deep_for_the_decoder_stops_nothing(cluster, rig):
     if not cluster.serves(DEVICE_CLASSES.api_version):
         pytest.skip("needs resource.k8s.io/v1")
     create("listed")
-    mirror = Mirror(rig, DEVICE_CLASSES)
+    store = Store(rig, DEVICE_CLASSES)
     cluster.wait(rig.proxy.watching)
     create("watched")
-    cluster.wait(lambda: mirror.names() == {"listed", "watched"})
+    cluster.wait(lambda: store.names() == {"listed", "watched"})
 
 
 class Spec(msgspec.Struct, rename="camel"):
@@ -131,20 +131,20 @@ class PodWithoutHostname(msgspec.Struct):
 
 def test_an_undecodable_object_is_skipped_but_counts_as_listed(cluster, rig, caplog):
     uid = cluster.create(pod("bad", hostname="x"))["metadata"]["uid"]
-    mirror = Mirror(rig, decoded_type=PodWithoutHostname)
+    store = Store(rig, decoded_type=PodWithoutHostname)
     cluster.wait(rig.proxy.watching)
     cluster.create(pod("worse", hostname="x"), pod("good"))
-    cluster.wait(lambda: mirror.names() == {"good"})
-    assert mirror.lists == [{uid}]
+    cluster.wait(lambda: store.names() == {"good"})
+    assert store.lists == [{uid}]
     assert uid in caplog.text
     cluster.delete("Pod", "bad")
-    cluster.wait(lambda: uid not in mirror.lists[-1])
+    cluster.wait(lambda: uid not in store.lists[-1])
 
 
 def test_an_optional_kind_comes_and_goes(cluster, rig, monkeypatch):
     monkeypatch.setattr(reflector, "_POLL_SECONDS", 0.1)
-    mirror = Mirror(rig, WIDGETS, client=rig.connect(cluster.kubeconfig), optional=True)
-    cluster.wait(lambda: mirror.lists == [set()])
+    store = Store(rig, WIDGETS, client=rig.connect(cluster.kubeconfig), optional=True)
+    cluster.wait(lambda: store.lists == [set()])
     schema = {"openAPIV3Schema": {"type": "object"}}
     spec = {
         "group": WIDGETS.group,
@@ -153,29 +153,29 @@ def test_an_optional_kind_comes_and_goes(cluster, rig, monkeypatch):
         "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
     }
     cluster.create(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", str(WIDGETS), spec=spec))
-    cluster.wait(lambda: mirror.reflector.served)
+    cluster.wait(lambda: store.reflector.served)
     cluster.request("POST", WIDGETS.path(), manifest(WIDGETS.api_version, WIDGETS.kind, "w"))
-    cluster.wait(lambda: mirror.names() == {"w"})
+    cluster.wait(lambda: store.names() == {"w"})
     cluster.delete("CustomResourceDefinition", str(WIDGETS))
-    cluster.wait(lambda: not mirror.reflector.served)
-    assert mirror.names() == set()
-    assert not mirror.running.done()
+    cluster.wait(lambda: not store.reflector.served)
+    assert store.names() == set()
+    assert not store.running.done()
 
 
 def test_a_passing_403_does_not_empty_a_kind(cluster, rig):
     cluster.create(pod("web"))
-    mirror = Mirror(rig, optional=True)
+    store = Store(rig, optional=True)
     cluster.wait(rig.proxy.watching)
     forbidden = rig.proxy.fail("GET", "/pods", status=403, times=2)
     rig.proxy.cut_watches()
     forbidden.wait(2)
-    assert mirror.names() == {"web"}
+    assert store.names() == {"web"}
 
 
 def test_a_required_kind_that_cannot_be_listed_is_explained(cluster, rig):
     with pytest.raises(UserError, match=r"missing permission: .*cannot list resource \"configmaps\""):
-        Mirror(rig, CONFIG_MAPS).running.result(30)
+        Store(rig, CONFIG_MAPS).running.result(30)
     with pytest.raises(UserError, match=r"does not serve widgets\.example\.com"):
-        Mirror(rig, WIDGETS, client=rig.connect(cluster.kubeconfig)).running.result(30)
-    forbidden_but_optional = Mirror(rig, CONFIG_MAPS, optional=True)
+        Store(rig, WIDGETS, client=rig.connect(cluster.kubeconfig)).running.result(30)
+    forbidden_but_optional = Store(rig, CONFIG_MAPS, optional=True)
     cluster.wait(lambda: forbidden_but_optional.lists == [set()])

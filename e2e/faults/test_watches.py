@@ -55,6 +55,23 @@ def test_what_is_deleted_in_a_gap_is_forgotten(cluster, control_plane, drill, fa
     drill.check()
 
 
+def test_profiles_and_groups_are_not_listed_again_when_their_watches_resume(cluster, drill):
+    proxy = drill.start().proxy
+
+    def counts(watch):
+        return [
+            sum(watch == ("watch" in each.query) for each in proxy.seen("GET", path)) for path in WATCHED[2:]
+        ]
+
+    cluster.wait(lambda: counts(watch=False) == [3, 3])  # The informer's, kopf's, and the informer's again.
+    proxy.cut_watches()
+    cluster.create(profile("batch"))
+    cluster.wait(
+        lambda: cluster.condition("SchedulingProfile", "batch", "Ready") and counts(watch=True) == [2, 2]
+    )
+    assert counts(watch=False) == [3, 3]
+
+
 def test_bindings_in_flight_outlast_a_restart_of_the_api_server(cluster, control_plane, drill):
     proxy = drill.start().proxy
     held = proxy.hold(*BINDING, after=1)

@@ -13,9 +13,10 @@ import msgspec
 
 from muster.errors import UserError
 from muster.kube.client import PAGE_SIZE, Client, Params
+from muster.kube.discovery import discover
 from muster.kube.errors import ApiError, KubeError, Unreachable, explain
 from muster.kube.framing import LineSplitter, prune
-from muster.kube.resources import Resource
+from muster.kube.resources import KNOWN, Resource, TypeMeta
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ T_contra = TypeVar("T_contra", contravariant=True)
 
 _MIN_BACKOFF, _MAX_BACKOFF = 0.1, 2.0
 _POLL_SECONDS = 5.0
+_PATIENCE_SECONDS = 5.0
+"""For how long an optional kind that is refused may keep the scheduler waiting."""
 _QUIET_SECONDS = 0.3
 _SLICE_SECONDS = 0.02
 """How long decoding may keep the event loop."""
@@ -74,14 +77,15 @@ _decode_change = msgspec.json.Decoder(_Change).decode
 class Reflector(Generic[T]):
     """`synced` is set after the first complete list.
 
-    An `optional` kind that is not served, or is forbidden, counts as empty and is polled for. The server is
-    asked to end each watch after about `watch_seconds`, so one that is quiet for longer is dead.
+    An `optional` kind that is not served, or is forbidden, counts as empty and is polled for. One that may be
+    listed but not watched is listed again and again. The server is asked to end each watch after about
+    `watch_seconds`, so one that is quiet for longer is dead.
     """
 
     def __init__(
         self,
         client: Client,
-        resource: Resource,
+        kind: Resource | TypeMeta,
         decoded_type: type[T],
         sink: Sink[T],
         *,
@@ -89,7 +93,7 @@ class Reflector(Generic[T]):
         optional: bool = False,
         watch_seconds: int = 20,
     ) -> None:
-        self.resource = resource
+        self.kind = KNOWN.get(kind, kind) if isinstance(kind, TypeMeta) else kind
         self.synced = asyncio.Event()
         self.served = False
         self._client = client
@@ -100,6 +104,8 @@ class Reflector(Generic[T]):
         self._watch_seconds = watch_seconds
         self._version = ""  # Where the next watch starts; empty when a list must come first.
         self._slice_ends = 0.0
+        self._path = ""  # Of the collection, from the first list on.
+        self._refused_since = inf
         self._complaint = ""
         self._open_watch: asyncio.Timeout | None = None
         self._caught_up: asyncio.Event | None = None
@@ -114,8 +120,8 @@ class Reflector(Generic[T]):
         """
         self._target = inf
         with suppress(KubeError, ValueError):
-            page = await self._client.request("GET", self.resource.path(), params={"limit": 1})
-            self._target = int((await _decode_envelope(_decode_page, page)).metadata.resource_version)
+            page = await self._client.request("GET", self._path, params={"limit": 1})
+            self._target = int((await decode_envelope(_decode_page, page)).metadata.resource_version)
         self._caught_up = caught_up = asyncio.Event()
         if self._open_watch:
             self._open_watch.reschedule(0)
@@ -147,32 +153,49 @@ class Reflector(Generic[T]):
             return 0
         refusals = (401,) if self._optional else (401, 403, 404)
         if error.status in refusals and not self.synced.is_set():
-            raise UserError(explain(error, self.resource)) from None
-        # A starting API server forbids everything for a moment, so a 403 never empties a kind that we had.
-        if self._optional and (error.status == 404 or (error.status == 403 and not self.served)):
-            if self.served or not self.synced.is_set():
-                log.info("Taking %s as empty: %s", self.resource, explain(error, self.resource))
-                self._finish_list(set(), version="")
-            if self._caught_up:
-                self._caught_up.set()
-            return _POLL_SECONDS
+            raise UserError(explain(error, self.kind if isinstance(self.kind, Resource) else None)) from None
+        if self._optional and (pause := self._do_without(error)) is not None:
+            return pause
         if error.status in (410, 504):  # The version or the continue token is too old, or from the future.
             self._version = ""
         if error.status != 410:
             self._complain(error)
         return min(error.retry_after or 0, _MAX_BACKOFF)
 
+    def _do_without(self, error: ApiError) -> float | None:
+        """Keep nobody waiting for an optional kind that cannot be had. Returns the pause, if that is so."""
+        # A starting API server forbids everything for a moment, so a 403 never empties a kind that we had.
+        if error.status == 404 or (error.status in (403, 405) and not self.served):
+            if self.served or not self.synced.is_set():
+                log_absence(self.kind, error)
+                self._finish_list(set(), version="")
+        # A discovered kind may depend on a webhook or an aggregated API that stays down.
+        elif error.status in (403, 405) or (error.status >= 500 and isinstance(self.kind, TypeMeta)):
+            self._refused_since = min(self._refused_since, time.monotonic())
+            if time.monotonic() - self._refused_since < _PATIENCE_SECONDS:
+                return None
+            self._complain(error)
+            self._version = ""
+            self.synced.set()
+        else:
+            return None
+        if self._caught_up:
+            self._caught_up.set()
+        return _POLL_SECONDS
+
     def _complain(self, error: KubeError) -> None:
         if (complaint := explain(error)) != self._complaint:
-            log.warning("Watching %s failed, and will be retried: %s", self.resource, complaint)
+            log.warning("Watching %s failed, and will be retried: %s", self.kind, complaint)
         self._complaint = complaint
 
     async def _list(self) -> None:
+        kind = self.kind
+        self._path = (kind if isinstance(kind, Resource) else await discover(self._client, kind)).path()
         uids: set[str] = set()
         fetching = self._fetch_page("", PAGE_SIZE)
         try:
             while True:
-                page = await _decode_envelope(_decode_page, body := await fetching)
+                page = await decode_envelope(_decode_page, body := await fetching)
                 if token := page.metadata.continue_token:
                     fitting = len(page.items or ()) * _PAGE_BYTES // len(body)
                     size = min(max(fitting, PAGE_SIZE), PAGE_SIZE * _MAX_PAGE_GROWTH)
@@ -192,8 +215,8 @@ class Reflector(Generic[T]):
 
     def _fetch_page(self, token: str, size: int) -> asyncio.Task[bytes]:
         params: Params = {"fieldSelector": self._selector, "limit": size, "continue": token}
-        request = self._client.request("GET", self.resource.path(), params=params, timeout=65)
-        return asyncio.create_task(request, name=f"list {self.resource}")
+        request = self._client.request("GET", self._path, params=params, timeout=65)
+        return asyncio.create_task(request, name=f"list {self.kind}")
 
     def _finish_list(self, uids: set[str], version: str) -> None:
         self._version = version
@@ -224,20 +247,20 @@ class Reflector(Generic[T]):
             "timeoutSeconds": seconds,
         }
         splitter = LineSplitter()
-        chunks = self._client.stream(self.resource.path(), params, silence=1.25 * seconds + 1)
+        chunks = self._client.stream(self._path, params, silence=1.25 * seconds + 1)
         async with aclosing(chunks):
             async for chunk in chunks:
                 await self._apply(splitter.feed(chunk))
                 self._heard_at = time.monotonic()
                 if not self._version:
                     break
-        self._complaint = ""
+        self._complaint, self._refused_since = "", inf
 
     async def _apply(self, lines: list[bytes]) -> None:
         last = None
         try:
             for line in lines:
-                change = await _decode_envelope(_decode_change, line)
+                change = await decode_envelope(_decode_change, line)
                 if change.type == "ERROR":
                     raise ApiError.from_reply(500, bytes(change.object))
                 if change.type == "DELETED":
@@ -253,7 +276,7 @@ class Reflector(Generic[T]):
         finally:
             if last is not None:  # Only the last version of a batch matters, which saves a pass.
                 self._version = _decode_identified(last).metadata.resource_version
-                self._complaint = ""
+                self._complaint, self._refused_since = "", inf
 
     def _deliver(self, raw: msgspec.Raw, receive: Callable[[T], None]) -> T | None:
         """Returns the object, unless it could not be decoded."""
@@ -261,7 +284,7 @@ class Reflector(Generic[T]):
             obj = self._decode(raw)
         except (ValueError, RecursionError) as error:
             uid = _decode_identified(raw).metadata.uid
-            log.warning("Skipping the %s with UID %s: %.200s", self.resource.kind, uid, error)
+            log.warning("Skipping the %s with UID %s: %.200s", self.kind.kind, uid, error)
             return None
         receive(obj)
         return obj
@@ -276,7 +299,16 @@ def _uid_of(obj: Any, raw: msgspec.Raw) -> str:
     return getattr(getattr(obj, "metadata", None), "uid", None) or _decode_identified(raw).metadata.uid
 
 
-async def _decode_envelope(decode: Callable[[bytes], T], document: bytes) -> T:
+def log_absence(kind: Resource | TypeMeta, error: ApiError) -> None:
+    """Say why an optional kind counts as empty."""
+    if error.status == 403:
+        log.warning("Taking %s as empty until RBAC lets muster list and watch it", kind)
+    else:
+        log.info("Taking %s as empty until the API server serves it", kind)
+
+
+async def decode_envelope(decode: Callable[[bytes], T], document: bytes) -> T:
+    """Decode a list or a watch event, without whatever in it is nested too deeply."""
     try:
         return decode(document)
     except RecursionError:

@@ -2,9 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import quote
 
 from muster.errors import UserError
+
+
+class TypeMeta(NamedTuple):
+    """A kind as a manifest names it. `discovery` finds its Resource."""
+
+    api_version: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"the kind {self.kind} of {self.api_version}"
 
 
 @dataclass(frozen=True)
@@ -43,18 +54,20 @@ def _segment(name: str) -> str:
     return quote(name, safe="")
 
 
-_BY_KIND: dict[tuple[str, str], Resource] = {}
+KNOWN: dict[TypeMeta, Resource] = {}
+"""The kinds below, which need no discovery."""
 
 
 def _known(api_version: str, plural: str, kind: str, *, namespaced: bool) -> Resource:
     group, _, version = api_version.rpartition("/")
-    resource = _BY_KIND[api_version, kind] = Resource(group, version, plural, kind, namespaced)
+    resource = KNOWN[TypeMeta(api_version, kind)] = Resource(group, version, plural, kind, namespaced)
     return resource
 
 
 def for_kind(api_version: str, kind: str) -> Resource:
+    """For muster's own kinds. One that a plugin names needs `discovery`."""
     try:
-        return _BY_KIND[api_version, kind]
+        return KNOWN[TypeMeta(api_version, kind)]
     except KeyError:
         raise UserError(f"muster does not know the kind {kind!r} of {api_version!r}") from None
 

@@ -15,14 +15,11 @@ from muster.engine.context import Backoff
 from muster.engine.scheduler import Scheduler
 from muster.errors import UserError
 from muster.framework.status import PluginError
-from muster.kube import resources
 from muster.kube.client import Client
 from muster.kube.credentials import load_credentials
 from muster.kube.errors import KubeError, explain
-from muster.kube.reflector import Reflector
 from muster.kube.version import server_release
 from muster.kube.writer import Precedence, Writer
-from muster.objects.group import PodGroup
 from muster.plugins.registry import installed
 from muster.reconcile.profiles import Policy
 from muster.service.core import Core
@@ -41,7 +38,6 @@ from muster.service.release import ReleaseMonitor
 from muster.service.signals import claim_signals
 from muster.service.watch import sources
 from muster.service.watch.handlers import run_kopf
-from muster.service.watch.mirror import Mirror
 from muster.service.watch.profiles import Profiles
 
 log = logging.getLogger(__name__)
@@ -93,22 +89,8 @@ class Operator:
         self._leadership = Leadership(options, metrics.registry, lambda: self._loop.heartbeat)
         client.may_write = self._leadership.may_write
         metrics.registry.register(Gauges(scheduler, writer, lambda: self._loop.is_leading))
-        self._mirrors = [
-            Mirror(
-                client,
-                resources.SCHEDULING_PROFILES,
-                partial(core.tell, self._profiles.update),
-                partial(core.tell, self._profiles.delete),
-            ),
-            Mirror(
-                client,
-                resources.POD_GROUPS,
-                lambda group: core.tell(lambda: scheduler.update_group(PodGroup.parse(group))),
-                lambda group: core.tell(lambda: scheduler.delete_group(PodGroup.parse(group))),
-            ),
-        ]
+        self._informers = sources.informers(core, client, self._profiles)
         self._reflectors = sources.reflectors(core, client)
-        self._sources: list[Mirror | Reflector[Any]] = [*self._mirrors, *self._reflectors]
         self._is_elected = options.election.leader_elect
         self._stop = asyncio.Event()
         self._tasks: list[asyncio.Future[Any]] = []
@@ -121,9 +103,12 @@ class Operator:
         self._start(collect_garbage(), "collect garbage")
         self._start(self._writer.run(), "write")
         self._start(self._loop.run(), "schedule")
-        for source in self._sources:
-            self._start(source.run(), f"watch {source.resource}")
-        self._start(run_kopf(self._client.credentials, self._mirrors, self._claim_signals), "run kopf")
+        for reflector in self._reflectors:
+            self._start(reflector.run(), f"watch {reflector.kind}")
+        for informer in self._informers:
+            self._start(informer.run(), f"list {informer.resource}")
+            kopf = run_kopf(self._client.credentials, informer, self._claim_signals)
+            self._start(kopf, f"watch {informer.resource}")
         self._start(self._lead(), "lead")
         self._start(self._monitor.until_changed(partial(server_release, self._client)), "watch the release")
         release_changed = self._tasks[-1]
@@ -152,8 +137,7 @@ class Operator:
 
     async def _lead(self) -> None:
         scheduler = self._core.scheduler
-        for source in self._sources:
-            await source.synced.wait()
+        await asyncio.gather(*(each.synced.wait() for each in self._informers + self._reflectors))
         gc.freeze()
         cluster = scheduler.cluster
         log.info(
@@ -167,7 +151,10 @@ class Operator:
         await asyncio.wrap_future(self._leadership.leading)
         if self._is_elected:
             # What the last leader gave away is taken, whether or not the watches have shown it yet.
-            await asyncio.gather(*(each.catch_up() for each in self._reflectors if each.served))
+            await asyncio.gather(
+                *(each.catch_up() for each in self._reflectors if each.served),
+                *(each.catch_up() for each in self._informers),
+            )
         self._loop.is_leading = True
         self._core.tell(scheduler.take_over)
         self._core.tell(self._profiles.lead)

@@ -10,8 +10,9 @@ from muster.errors import UserError
 from muster.kube import resources
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, load_credentials
+from muster.kube.discovery import discover
 from muster.kube.errors import ApiError, KubeError, explain
-from muster.kube.resources import Resource
+from muster.kube.resources import KNOWN, Resource, TypeMeta
 from muster.kube.version import server_release
 from muster.offline.files.fields import Json
 from muster.plugins.registry import installed
@@ -50,7 +51,8 @@ def read_cluster(kubeconfig: Path | None, context: str | None, namespace: str | 
 
 
 async def _read(credentials: Credentials, namespace: str) -> Snapshot:
-    watched = (resources.for_kind(each.api_version, each.kind) for each in Watched(installed()))
+    watched = [TypeMeta(each.api_version, each.kind) for each in Watched(installed())]
+    known = dict.fromkeys((*_KINDS, *(KNOWN[each] for each in watched if each in KNOWN)))
     snapshot = Snapshot(namespace)
     unread: list[str] = []
     partly_read: list[str] = []
@@ -78,11 +80,18 @@ async def _read(credentials: Credentials, namespace: str) -> Snapshot:
         except KubeError as error:
             if not (isinstance(error, ApiError) and error.status in (403, 404)):
                 raise UserError(explain(error)) from None
-        for resource in dict.fromkeys((*_KINDS, *watched)):
+        for resource in known:
             try:
                 snapshot.objects += map(_slimmed, await read(resource))
             except KubeError as error:
                 raise UserError(explain(error, resource)) from None
+        for kind in (each for each in watched if each not in KNOWN):
+            try:
+                if (resource := await discover(client, kind)) not in known:
+                    snapshot.objects += map(_slimmed, await read(resource))
+            except KubeError as error:
+                if not (isinstance(error, ApiError) and error.status == 404):
+                    snapshot.notes.append(f"A plugin reads {kind}, which is taken as empty: {error}")
     if partly_read:
         snapshot.notes.append(
             f"You may list {', '.join(partly_read)} only in the namespace {namespace}. Those elsewhere are "

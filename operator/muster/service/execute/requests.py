@@ -10,8 +10,9 @@ import msgspec
 
 from muster.framework.handle import RequestFailed
 from muster.kube.client import Client
+from muster.kube.discovery import discover
 from muster.kube.errors import ApiError, KubeError, Unreachable, is_transient
-from muster.kube.resources import PODS, for_kind
+from muster.kube.resources import PODS, TypeMeta
 from muster.objects import wire
 from muster.objects.pod import Pod
 from muster.service.core import Core
@@ -91,16 +92,16 @@ class PluginApi:
             raise _failed(error) from None
 
     async def get(self, api_version: str, kind: str, namespace: str, name: str) -> wire.Json:
-        return await self._send(
-            partial(self._client.get, for_kind(api_version, kind), name, namespace or None)
-        )
+        resource = await self._send(partial(discover, self._client, TypeMeta(api_version, kind)))
+        return await self._send(partial(self._client.get, resource, name, namespace or None))
 
     async def replace(self, manifest: wire.Json, subresource: str | None = None) -> wire.Json:
         """If only a reply is lost, the repeat fails with 409, on which callers reread in any case."""
-        resource = for_kind(manifest["apiVersion"], manifest["kind"])
+        kind = TypeMeta(manifest["apiVersion"], manifest["kind"])
+        resource = await self._send(partial(discover, self._client, kind))
         return await self._send(partial(self._client.replace, resource, manifest, subresource=subresource))
 
-    async def _send(self, request: Callable[[], Awaitable[wire.Json]]) -> wire.Json:
+    async def _send(self, request: Callable[[], Awaitable[T]]) -> T:
         try:
             async with self._turns:
                 return await persistently(request)

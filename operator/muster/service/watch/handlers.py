@@ -1,71 +1,111 @@
-"""The kopf operator: its handlers reconcile SchedulingProfiles and PodGroups into the running loop.
+"""The kopf handlers, which reconcile each kind that users write into the running scheduler.
 
 Only `on.event` handlers are used, since every other kind writes annotations or finalizers that a GitOps
 tool would see as drift. Status is written elsewhere, behind the leader's fence.
+
+kopf ends when a watch is refused, and never watches a CRD that was absent at its start. So each kind has a
+registry and a run of kopf to itself. To add a kind, give it a handler here and an Informer in `sources`.
 """
 
 import asyncio
 import logging
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+import aiohttp
+import kopf
+
 from muster.kube.credentials import Credentials
+from muster.kube.resources import POD_GROUPS, SCHEDULING_PROFILES, Resource
 from muster.kube.session import open_session
-from muster.service.watch.mirror import Mirror
-
-
-@contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    """Importing the module fails within the block, unless it has been imported already."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault(module, None)
-    try:
-        yield
-    finally:
-        if modules[module] is None:
-            del modules[module]
-
-
-# kopf imports the kubernetes package if it can, for conveniences that are not used here, and that is a
-# quarter of all the time that muster takes to start.
-with _hidden("kubernetes"):
-    import kopf
+from muster.service.watch.informer import Informer
 
 log = logging.getLogger(__name__)
 
 # Left to itself kopf would look up the user's name, and a container's user has none.
 _IDENTITY: Any = "muster"
-_WATCH_SECONDS = 60
-_RESTART_SECONDS = 1.0
+_WATCH_SECONDS = 25
+_DISCOVERY_SECONDS = 10.0
+_RESTART_SECONDS = 2.0
 
 
-def _registry(credentials: Credentials, mirrors: Sequence[Mirror]) -> kopf.OperatorRegistry:
+async def login(memo: Any, **_: Any) -> kopf.AiohttpSession:
+    """kopf shares muster's credentials, which follow their files as they rotate."""
+    session = open_session(memo.credentials, memo.note_lists)
+    return kopf.AiohttpSession(server=memo.credentials.server, aiohttp_session=session)
+
+
+@cache
+def _registry(resource: Resource) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
-
-    @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.AiohttpSession:
-        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=open_session(credentials))
-
-    for mirror in mirrors:
-        resource = mirror.resource
-        handle = kopf.on.event(
-            resource.group, resource.version, resource.plural, id=resource.plural, registry=registry
-        )
-        handle(_reconciler(mirror))
+    kopf.on.login(registry=registry)(login)
     return registry
 
 
-def _reconciler(mirror: Mirror) -> Callable[..., Any]:
-    async def reconcile(event: kopf.RawEvent, **_: Any) -> None:
-        manifest = dict(event["object"])
-        if event["type"] == "DELETED":
-            mirror.forget(manifest)
-        else:
-            mirror.observe(manifest)
+@kopf.on.event(SCHEDULING_PROFILES.api_version, "schedulingprofiles", registry=_registry(SCHEDULING_PROFILES))
+async def reconcile_scheduling_profile(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
+    """Put a profile in force, or take it out."""
+    memo.informer.receive(event)
 
-    return reconcile
+
+@kopf.on.event(POD_GROUPS.api_version, "podgroups", registry=_registry(POD_GROUPS))
+async def reconcile_pod_group(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
+    """Declare a gang, or withdraw it."""
+    memo.informer.receive(event)
+
+
+async def run_kopf(credentials: Credentials, informer: Informer, started: Callable[[], None]) -> None:
+    """Keep kopf watching the informer's kind whenever it is served, until cancelled.
+
+    kopf takes over SIGINT and SIGTERM each time that it starts; `started` is the chance to take them back.
+    """
+    while True:
+        await informer.served.wait()
+        cause = await _run_once(credentials, informer, started)
+        log.warning("Restarting the watch on %s: %.300s", informer.resource, cause)
+        informer.relist_soon()
+        await asyncio.sleep(_RESTART_SECONDS)
+
+
+async def _run_once(credentials: Credentials, informer: Informer, started: Callable[[], None]) -> object:
+    """Returns why kopf ended."""
+    has_found_kind = False
+
+    async def note_lists(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """kopf tells no handler that it has listed, but its requests show it."""
+        nonlocal has_found_kind
+        is_list = request.url.path.endswith(informer.resource.path()) and "watch" not in request.url.query
+        has_found_kind |= is_list
+        response = await send(request)
+        if is_list:
+            informer.relist_soon()
+        return response
+
+    tasks = await kopf.spawn_tasks(
+        registry=_registry(informer.resource),
+        settings=_settings(),
+        memo=kopf.Memo(credentials=credentials, informer=informer, note_lists=note_lists),
+        standalone=True,
+        clusterwide=True,
+        identity=_IDENTITY,
+    )
+    started()
+    try:
+        while True:
+            done, _ = await asyncio.wait(
+                tasks, timeout=_DISCOVERY_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            if done or not has_found_kind:  # Discovery may lag behind a new CRD.
+                break
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    causes = (task.exception() for task in done if not task.cancelled())
+    return next(filter(None, causes), "it ended" if done else "discovery does not show the kind")
 
 
 def _settings() -> kopf.OperatorSettings:
@@ -74,40 +114,10 @@ def _settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     settings.process.ultimate_exiting_timeout = None
     settings.watching.server_timeout = _WATCH_SECONDS
-    settings.watching.client_timeout = _WATCH_SECONDS + 10
+    settings.watching.client_timeout = _WATCH_SECONDS + 7
     settings.watching.connect_timeout = 5
     # Giving up and being restarted here is quicker than kopf's own minute of retries.
     settings.networking.error_backoffs = [0.2, 0.5, 1]
+    settings.networking.request_timeout = 65
     settings.queueing.exit_timeout = 0.1
     return settings
-
-
-async def run_kopf(credentials: Credentials, mirrors: Sequence[Mirror], started: Callable[[], None]) -> None:
-    """kopf ends when a watched CRD is deleted, or the API server fails it, so it is started again and again.
-
-    It takes over SIGINT and SIGTERM each time; `started` is the caller's chance to take them back.
-    """
-    while True:
-        while not all(mirror.served for mirror in mirrors):  # noqa: ASYNC110
-            await asyncio.sleep(_RESTART_SECONDS / 4)
-        tasks = await kopf.spawn_tasks(
-            registry=_registry(credentials, mirrors),
-            settings=_settings(),
-            standalone=True,
-            clusterwide=True,
-            identity=_IDENTITY,
-        )
-        started()
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        causes = (task.exception() for task in done if not task.cancelled())
-        log.warning(
-            "Restarting the watch on profiles and groups: %.300s", next(filter(None, causes), "it ended")
-        )
-        for mirror in mirrors:
-            mirror.relist_soon()
-        await asyncio.sleep(2 * _RESTART_SECONDS)

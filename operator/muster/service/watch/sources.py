@@ -1,4 +1,4 @@
-"""List + watch for everything but the two CRDs, straight into the engine."""
+"""All that the scheduler watches: informers for the kinds that kopf reconciles, reflectors for the rest."""
 
 import asyncio
 from collections.abc import Callable, Container
@@ -9,15 +9,19 @@ from muster.api.names import COMMUNITY_API_VERSION
 from muster.kube import resources
 from muster.kube.client import Client
 from muster.kube.reflector import Reflector
+from muster.kube.resources import TypeMeta
 from muster.objects import wire
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
+from muster.plugins.registry import built_in
 from muster.service.core import Core
+from muster.service.watch.informer import Informer
+from muster.service.watch.profiles import Profiles
 
 T = TypeVar("T")
 
-_OPTIONAL_GROUPS = ("resource.k8s.io",)
+_OPTIONAL_GROUPS = ("resource.k8s.io/",)
 
 
 class _Sink(Generic[T]):
@@ -42,6 +46,25 @@ class _Sink(Generic[T]):
 
     async def drained(self) -> None:
         await asyncio.sleep(0)
+
+
+def informers(core: Core, client: Client, profiles: Profiles) -> list[Informer]:
+    """One for each handler in `handlers`."""
+    scheduler = core.scheduler
+    return [
+        Informer(
+            client,
+            resources.SCHEDULING_PROFILES,
+            partial(core.tell, profiles.update),
+            partial(core.tell, profiles.delete),
+        ),
+        Informer(
+            client,
+            resources.POD_GROUPS,
+            lambda group: core.tell(lambda: scheduler.update_group(PodGroup.parse(group))),
+            lambda group: core.tell(lambda: scheduler.delete_group(PodGroup.parse(group))),
+        ),
+    ]
 
 
 def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
@@ -70,14 +93,18 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
         Reflector(client, resources.PODS, wire.Pod, pods),
         Reflector(client, resources.COMMUNITY_POD_GROUPS, wire.Json, groups, optional=True),
     ]
+    # The built-in plugins cannot decide without their kinds. Any other may belong to a plugin that is off.
+    required = {
+        TypeMeta(watch.api_version, watch.kind)
+        for plugin in built_in().plugins.values()
+        for watch in plugin.watches
+        if not watch.api_version.startswith(_OPTIONAL_GROUPS)
+    }
     for watch in scheduler.watched:
-        resource = resources.for_kind(watch.api_version, watch.kind)
+        kind = TypeMeta(watch.api_version, watch.kind)
         changes = (scheduler.update_object, scheduler.delete_object, scheduler.sweep_objects)
-        update, delete, sweep = (partial(_store, core, change, watch.kind) for change in changes)
-        optional = resource.group in _OPTIONAL_GROUPS
-        found.append(
-            Reflector(client, resource, wire.Json, _Sink(core, update, delete, sweep), optional=optional)
-        )
+        sink = _Sink[wire.Json](core, *(partial(_store, core, change, watch.kind) for change in changes))
+        found.append(Reflector(client, kind, wire.Json, sink, optional=kind not in required))
     return found
 
 

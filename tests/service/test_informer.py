@@ -1,6 +1,7 @@
 """Events and lists that arrive late, twice or not at all still give one orderly history."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from muster.errors import UserError
 from muster.kube.errors import ApiError, Unreachable
 from muster.kube.resources import SCHEDULING_PROFILES
-from muster.service.watch.mirror import Mirror
+from muster.service.watch.informer import Informer
 
 NOT_SERVED = ApiError(404, "", "404 page not found")
 
@@ -18,34 +19,46 @@ def stored(uid, version, name="team"):
 
 
 class Rig:
-    """A mirror whose lists are answered by the test."""
+    """An informer whose lists are answered by the test."""
 
-    def __init__(self):
+    def __init__(self, **options):
         self.history = []
-        self.mirror = Mirror(self, SCHEDULING_PROFILES, self._recorder("update"), self._recorder("delete"))
-        self._requests = asyncio.Queue()
+        self.informer = Informer(
+            self, SCHEDULING_PROFILES, self._recorder("update"), self._recorder("delete"), **options
+        )
+        self.requests = asyncio.Queue()
 
     def _recorder(self, verb):
         return lambda manifest: self.history.append(
             f"{verb} {manifest['metadata']['uid']}@{manifest['metadata']['resourceVersion']}"
         )
 
-    async def list(self, resource):
+    def send(self, events):
+        """Such as "+a@1 -a@2": the UID a is updated at version 1, and deleted at 2."""
+        for event in events.split():
+            change = "MODIFIED" if event[0] == "+" else "DELETED"
+            self.informer.receive({"type": change, "object": stored(*event[1:].split("@"))})
+
+    async def request(self, method, path, timeout):
         reply = asyncio.get_running_loop().create_future()
-        self._requests.put_nowait(reply)
+        self.requests.put_nowait(reply)
         return await reply
 
     @asynccontextmanager
-    async def listing(self, outcome):
+    async def listing(self, outcome, version=0):
         """The body runs while the list is on its way."""
-        self.mirror.relist_soon()
-        reply = await self._requests.get()
+        self.informer.relist_soon()
+        reply = await self.requests.get()
         yield
-        (reply.set_exception if isinstance(outcome, Exception) else reply.set_result)(outcome)
+        if isinstance(outcome, Exception):
+            reply.set_exception(outcome)
+        else:
+            version = max([version, *(int(each["metadata"]["resourceVersion"]) for each in outcome)])
+            reply.set_result(json.dumps({"metadata": {"resourceVersion": str(version)}, "items": outcome}))
         await asyncio.sleep(0)
 
-    async def lists(self, outcome):
-        async with self.listing(outcome):
+    async def lists(self, outcome, version=0):
+        async with self.listing(outcome, version):
             pass
 
 
@@ -56,12 +69,12 @@ class HurriedLoop(asyncio.SelectorEventLoop):
         return super().call_later(delay / 1000, *arguments, **options)
 
 
-def play(scenario):
-    """Returns the history. A failure of the mirror's own is raised."""
+def play(scenario, **options):
+    """Returns the history. A failure of the informer's own is raised."""
 
     async def main():
-        rig = Rig()
-        running = asyncio.create_task(rig.mirror.run())
+        rig = Rig(**options)
+        running = asyncio.create_task(rig.informer.run())
         await scenario(rig)
         if not running.cancel():
             running.result()
@@ -84,8 +97,7 @@ def play(scenario):
 )
 def test_events_are_put_in_order(events, history):
     rig = Rig()
-    for event in events.split():
-        (rig.mirror.observe if event[0] == "+" else rig.mirror.forget)(stored(*event[1:].split("@")))
+    rig.send(events)
     assert rig.history == history
 
 
@@ -101,8 +113,7 @@ def test_a_list_does_not_undo_what_happened_while_it_was_on_its_way():
     async def scenario(rig):
         await rig.lists([stored("a", 1)])
         async with rig.listing([stored("a", 1)]):
-            rig.mirror.forget(stored("a", 2))
-            rig.mirror.observe(stored("b", 3, "other"))
+            rig.send("-a@2 +b@3@other")
 
     assert play(scenario) == ["update a@1", "delete a@1", "update b@3"]
 
@@ -110,9 +121,9 @@ def test_a_list_does_not_undo_what_happened_while_it_was_on_its_way():
 def test_an_outage_delays_the_first_list_and_later_changes_nothing():
     async def scenario(rig):
         await rig.lists(Unreachable("refused"))
-        assert not rig.mirror.synced.is_set()
+        assert not rig.informer.synced.is_set()
         await rig.lists([stored("a", 1)])
-        assert rig.mirror.synced.is_set()
+        assert rig.informer.synced.is_set()
         await rig.lists(ApiError(503, "", "starting"))
         await rig.lists(ApiError(403, "", "forbidden"))
 
@@ -131,9 +142,9 @@ def test_objects_go_with_their_crd_and_new_ones_come_with_the_next():
     async def scenario(rig):
         await rig.lists([stored("a", 1)])
         await rig.lists(NOT_SERVED)
-        assert not rig.mirror.served
+        assert not rig.informer.served.is_set()
         await rig.lists([stored("b", 5)])
-        assert rig.mirror.served
+        assert rig.informer.served.is_set()
 
     assert play(scenario) == ["update a@1", "delete a@1", "update b@5"]
 
@@ -144,3 +155,36 @@ def test_objects_return_with_the_next_list_if_their_kind_was_only_unserved_for_a
             await rig.lists(outcome)
 
     assert play(scenario) == ["update a@1", "delete a@1", "update a@1"]
+
+
+def test_an_event_that_a_list_has_overtaken_does_not_bring_a_deleted_object_back():
+    async def scenario(rig):
+        await rig.lists([], version=5)
+        rig.send("+a@3")
+
+    assert play(scenario) == []
+
+
+def test_nothing_is_listed_while_the_watch_holds_until_tombstones_pile_up():
+    async def scenario(rig):
+        await rig.lists([stored("a", 1)])
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(rig.requests.get(), 60)
+        rig.send(" ".join(f"-{number}@2@other" for number in range(10_001)))
+        await asyncio.wait_for(rig.requests.get(), 5000)
+
+    assert play(scenario) == ["update a@1"]
+
+
+@pytest.mark.parametrize("error", [NOT_SERVED, ApiError(403, "", "forbidden")])
+def test_an_optional_kind_is_empty_until_it_can_be_listed_which_is_said_once(error, caplog):
+    caplog.set_level("INFO", "muster")
+
+    async def scenario(rig):
+        await rig.lists(error)
+        assert rig.informer.synced.is_set() and not rig.informer.served.is_set()
+        await rig.lists(error)
+        await rig.lists([stored("a", 1)])
+
+    assert play(scenario, optional=True) == ["update a@1"]
+    assert len(caplog.records) == 1
