@@ -32,7 +32,64 @@ def device(name, memory=None, version=None, **attributes):
     return given({"name": name, "attributes": typed or None, "capacity": capacity})
 
 
-def resource_slice(pool, devices, *, name=None, driver=DRIVER, generation=1, of=1, **reach):
+def taint(key="broken", effect="NoSchedule", **fields):
+    return {"key": key, "effect": effect, **fields}
+
+
+def taint_rule(name="rule", of=None, api_version=API, **selector):
+    return manifest(
+        api_version, "DeviceTaintRule", name, spec={"deviceSelector": selector, "taint": of or taint()}
+    )
+
+
+def _counters(amounts):
+    return {name: {"value": str(amount)} for name, amount in amounts.items()}
+
+
+def counter_set(name, **amounts):
+    return {"name": name, "counters": _counters(amounts)}
+
+
+def partition(name, of, **amounts):
+    """A device that consumes from the counter set `of`. Its attribute `size` is its first amount."""
+    size = next(iter(amounts.values()))
+    return device(name, size=size) | {
+        "consumesCounters": [{"counterSet": of, "counters": _counters(amounts)}]
+    }
+
+
+def of_size(size, count=1, **fields):
+    """A request for partitions."""
+    return request(count, f'device.attributes["{DRIVER}"].size == {size}', **fields)
+
+
+def shared(name, memory="80Gi", **policy):
+    """A device that allows several allocations."""
+    capacity = given({"value": memory, "requestPolicy": policy or None})
+    return device(name, id=name) | {"allowMultipleAllocations": True, "capacity": {"memory": capacity}}
+
+
+def share(memory, count=1, **fields):
+    return request(count, capacity={"requests": {"memory": memory}}, **fields)
+
+
+def attachable(name):
+    """A device with binding conditions."""
+    return device(name) | {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
+
+
+def reported(stored_claim, condition, **fields):
+    """The claim once its driver has reported a condition as true of each of its devices."""
+    true = {"type": condition, "status": "True", "reason": condition, "message": "", **fields}
+    reports = [
+        given({key: each.get(key) for key in ("driver", "pool", "device", "shareID")})
+        | {"conditions": [true | {"lastTransitionTime": "2025-01-01T00:00:00Z"}]}
+        for each in results_of(stored_claim)
+    ]
+    return stored_claim | {"status": stored_claim["status"] | {"devices": reports}}
+
+
+def resource_slice(pool, devices, *, name=None, driver=DRIVER, generation=1, of=1, counters=None, **reach):
     """`devices` is a list or a count. They are local to the node named `pool`, unless `reach` says more."""
     if isinstance(devices, int):
         devices = [device(f"gpu-{index}") for index in range(devices)]
@@ -40,6 +97,7 @@ def resource_slice(pool, devices, *, name=None, driver=DRIVER, generation=1, of=
         "driver": driver,
         "pool": {"name": pool, "generation": generation, "resourceSliceCount": of},
         "devices": devices,
+        **given({"sharedCounters": counters}),
         **(reach or {"nodeName": pool}),
     }
     return manifest(API, "ResourceSlice", name or f"{pool}-{driver}", spec=spec)
@@ -99,19 +157,21 @@ def with_own_claims(pods, *requests, **fields):
     return [each for pod in pods for each in with_own_claim(pod, *requests, **fields)]
 
 
+def results_of(stored_claim):
+    return stored_claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
+
+
 def devices_of(stored_claim):
     """Each as "pool/device"."""
-    allocation = stored_claim.get("status", {}).get("allocation", {})
-    return [f"{each['pool']}/{each['device']}" for each in allocation.get("devices", {}).get("results", ())]
+    return [f"{each['pool']}/{each['device']}" for each in results_of(stored_claim)]
 
 
 def allocated(claims):
-    """The devices of each claim that has some. It fails if two claims have the same one."""
-    results = (each.get("status", {}).get("allocation", {}).get("devices", {}) for each in claims)
+    """The devices of each claim that has some. It fails if two have the same one, or the same share."""
     holders = Counter(
-        (each["driver"], each["pool"], each["device"])
-        for devices in results
-        for each in devices.get("results", ())
+        (each["driver"], each["pool"], each["device"], each.get("shareID"))
+        for stored in claims
+        for each in results_of(stored)
         if not each.get("adminAccess")
     )
     assert max(holders.values(), default=1) == 1, f"{holders.most_common(1)} is allocated twice"

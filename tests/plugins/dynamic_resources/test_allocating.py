@@ -6,7 +6,6 @@ from tests.builders import RACK, node, pod
 from tests.device_builders import (
     DRIVER,
     FINALIZER,
-    allocated,
     claim,
     device,
     device_class,
@@ -19,6 +18,7 @@ from tests.device_builders import (
     using,
     with_own_claim,
 )
+from tests.plugins.dynamic_resources.scenes import allocation, held, one_pod, world_of
 from tests.world import World
 
 IS_BIG = f'device.attributes["{DRIVER}"].model == "big"'
@@ -29,22 +29,6 @@ MIXED = [
     device("g2", model="big", numa=1),
     device("g3", model="small", numa=1),
 ]
-
-
-def world_of(*manifests, **options):
-    return World(node("a", rack="r1"), device_class(), *manifests, **options)
-
-
-def one_pod(*requests, **fields):
-    return [claim("c", *requests, **fields), using(pod("p"), "c")]
-
-
-def held(world):
-    return allocated(world.all("ResourceClaim"))
-
-
-def allocation(world):
-    return world.get("c", "ResourceClaim")["status"]["allocation"]
 
 
 def test_pre_bind_writes_the_finalizer_the_allocation_and_the_reservation():
@@ -242,14 +226,16 @@ def test_a_missing_class_is_named():
 @pytest.mark.parametrize(
     ("fields", "constraints", "cause"),
     [
+        ({"tolerations": [{"operator": "Gt"}]}, [], "request gpus uses the toleration operator Gt, which"),
         (
-            {"tolerations": [{"operator": "Exists"}]},
+            {"derivedAttributes": [{"name": "x"}]},
             [],
-            "request gpus uses tolerations, which muster does not",
+            "request gpus uses derivedAttributes, which muster does",
         ),
-        ({"capacity": {"requests": {"memory": "1Gi"}}}, [], "request gpus uses capacity, which"),
+        ({"capacity": {"limits": {"memory": "1Gi"}}}, [], "the capacity of request gpus uses limits, which"),
+        ({"capacity": {"requests": {"memory": "1GB"}}}, [], "in capacity.requests of request gpus, "),
         ({"allocationMode": "Some"}, [], "request gpus uses allocationMode Some, which"),
-        ({}, [{"distinctAttribute": "a/b"}], "a constraint uses distinctAttribute, which"),
+        ({}, [{"cel": {"expression": "true"}}], "a constraint uses cel, which"),
         ({"selectors": [{"cel": {"expression": 7}}]}, [], "request gpus has a selector that fails: cel.expr"),
         ({"count": 33}, [], "it asks for 33 devices, and a claim can have 32"),
     ],
@@ -262,18 +248,20 @@ def test_a_claim_that_cannot_be_honoured_is_refused(fields, constraints, cause):
 
 
 @pytest.mark.parametrize(
-    ("of_device", "of_slice"),
+    ("of_device", "of_slice", "field"),
     [
-        ({"taints": [{"key": "broken", "effect": "NoSchedule"}]}, {}),
-        ({"allowMultipleAllocations": True}, {}),
-        ({"bindingConditions": ["attached"]}, {}),
-        ({"consumesCounters": [{"counterSet": "memory"}]}, {}),
-        ({}, {"perDeviceNodeSelection": True}),
+        ({"attributes": {"numa": {"ints": [0, 1]}}}, {}, "ints"),
+        ({"nodeAllocatableResourceMappings": {"cpu": {}}}, {}, "nodeAllocatableResourceMappings"),
+        (
+            {"consumesCounters": [{"counterSet": "g", "compatibilityGroups": ["mig"]}]},
+            {},
+            "compatibilityGroups",
+        ),
+        ({}, {"skipNodeOperations": ["*"]}, "skipNodeOperations"),
     ],
 )
-def test_a_device_with_an_alpha_feature_is_never_allocated(of_device, of_slice):
+def test_a_device_with_an_alpha_feature_is_never_allocated(of_device, of_slice, field):
     world = world_of(resource_slice("a", [device("g") | of_device], **of_slice), *one_pod())
-    (field,) = of_device | of_slice
     assert f"a ResourceSlice uses {field}, which muster does not implement" in world.message("p")
 
 

@@ -2,10 +2,8 @@
 
 import pytest
 
-from muster.engine import decisions
 from tests.builders import ZONE, node, pod, pod_group
 from tests.device_builders import (
-    allocated,
     claim,
     device,
     device_class,
@@ -16,49 +14,8 @@ from tests.device_builders import (
     with_own_claim,
     with_own_claims,
 )
-from tests.world import Api, World, finish, members
-
-
-def gpu_world(*manifests, **gpus):
-    """Each keyword is a node, whose zone is the first letter of its name."""
-    nodes = [
-        each
-        for name, count in gpus.items()
-        for each in (node(name, zone=name[0]), resource_slice(name, count))
-    ]
-    return World(device_class(), *nodes, *manifests)
-
-
-def gang(size, gpus=1, name="g", spec=None, **fields):
-    return [
-        pod_group(name, size, **spec or {}),
-        *with_own_claims(members(name, size, **fields), request(gpus)),
-    ]
-
-
-def holders(count, **fields):
-    return with_own_claims([pod(f"low-{index}", **fields) for index in range(count)])
-
-
-def held(world):
-    return allocated(world.all("ResourceClaim"))
-
-
-def next_bind(world):
-    """Runs the scheduler until it decides to bind, and does not carry that out."""
-    world.deliver()
-    while True:
-        stepped = world.scheduler.step()
-        for decision in world.scheduler.take_decisions():
-            if isinstance(decision, decisions.Bind):
-                return decision
-        assert stepped
-
-
-def pre_bind(world, bind, count):
-    for each in bind.assignments[:count]:
-        plugins = bind.framework.pre_binders(each.state, each.pod)
-        finish(bind.framework.run_pre_bind(plugins, each.state, each.pod, each.node_name, Api(world)))
+from tests.plugins.dynamic_resources.scenes import gang, gpu_world, held, holders, next_bind, pre_bind
+from tests.world import World, members
 
 
 def crash_after_one_pre_bind(world):

@@ -11,6 +11,7 @@ _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 PROVISIONED = "Volumes are taken to be provisioned at once, and to be usable in the zone of their first pod."
+ATTACHED = "Devices are taken to meet their binding conditions at once."
 
 
 class Claims:
@@ -51,8 +52,23 @@ class Claims:
             if manifest["kind"] == "PersistentVolume" and (wanted := manifest["spec"].get("claimRef")):
                 claims = self._objects.all("PersistentVolumeClaim")
                 self._bind(claims[wanted["namespace"], wanted["name"]], manifest)
+            elif manifest["kind"] == "ResourceClaim":
+                key = (manifest["metadata"]["namespace"], manifest["metadata"]["name"])
+                self._attach(self._objects.all("ResourceClaim").get(key, {}))
             elif node_name := manifest["metadata"].get("annotations", {}).get(_SELECTED_NODE):
                 self._provision(manifest, node_name)
+
+    def _attach(self, claim: Json) -> None:
+        status = claim.get("status", {})
+        reports = [
+            {key: result[key] for key in ("driver", "pool", "device", "shareID") if key in result}
+            | {"conditions": [{"type": name, "status": "True"} for name in result["bindingConditions"]]}
+            for result in status.get("allocation", {}).get("devices", {}).get("results", ())
+            if result.get("bindingConditions")
+        ]
+        if reports and reports != status.get("devices"):
+            self._notes[ATTACHED] = None
+            self._objects.put(claim | {"status": status | {"devices": reports}})
 
     def _provision(self, claim: Json, node_name: str) -> None:
         self._notes[PROVISIONED] = None

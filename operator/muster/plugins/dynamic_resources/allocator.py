@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from muster.framework import Rejection
 from muster.plugins.dynamic_resources.allocation import Allocation
-from muster.plugins.dynamic_resources.demand import MAX_DEVICES, Demand, Request
+from muster.plugins.dynamic_resources.capacity import as_quantity
+from muster.plugins.dynamic_resources.demand import MAX_DEVICES, Criteria, Demand, Request
 from muster.plugins.dynamic_resources.inventory import Inventory, Supply
 from muster.plugins.dynamic_resources.ledger import Claim, Ledger
 from muster.plugins.dynamic_resources.search import Search, SearchFailed, TimedOut
-from muster.plugins.dynamic_resources.selectors import Selection
 from muster.state.arrays import Mask, Rows, Vector
 from muster.state.cluster import Cluster
 
@@ -52,7 +52,7 @@ class Allocator:
         deadline = time.monotonic() + self._time_limit
         for position, need in enumerate(needs):
             for request in chain(*need.demand.requests):
-                if not self._inventory.evaluate(request.selection, deadline):
+                if not self._inventory.evaluate(request.criteria.selection, deadline):
                     raise AllocationError(
                         needs, TimedOut(position, request, "timed out evaluating selectors")
                     )
@@ -60,32 +60,59 @@ class Allocator:
     def allocate(self, needs: Sequence[Need], row: int) -> list[Allocation]:
         """For a node that `rejections` has let pass, so the search is known to end in time."""
         search = Search(self._inventory, [need.demand for need in needs], row, np.inf)
-        allocations = search.run()
-        assert allocations is not None, "the node has not passed Filter"
-        return allocations
+        found, node_name = search.run(), self._nodes.infos[row].name
+        assert found is not None, "the node has not passed Filter"
+        return [
+            Allocation.of(picks, need.claim.metadata["uid"], node_name)
+            for need, picks in zip(needs, found, strict=True)
+        ]
 
-    def rejections(self, needs: Sequence[Need], rows: Rows) -> Iterator[Rejection]:
-        undecided = self._nodes.present[rows]
+    def objection(self, allocation: Allocation, demand: Demand) -> str | None:
+        """Why devices that were chosen earlier may no longer be given out, if that is so."""
+        for result in allocation.results:
+            offer = self._inventory.find(result.device)
+            if offer is None:
+                return f"device {result.device} is no longer offered"
+            if not offer.is_plain and (refusal := demand.request(result.request).criteria.refusal(offer)):
+                return refusal
+        return None
+
+    def scores(self, needs: Sequence[Need], rows: Rows, within: Mask) -> Vector:
+        """For nodes that `rejections` has let pass, the score of the alternatives that they would grant."""
+        demands = tuple(need.demand for need in needs)
+        best = sum(each.score({options[0].name for options in each.requests}) for each in demands)
+        scores = np.where(within, best, 0)
+        if not best:
+            return scores
+        supplies = self._supplies(needs, rows)
+        searched = within & ~(_regular(supplies) & _plenty(needs, supplies))
+        known = self._column("scores", demands, -1, np.int64)
+        numbers = np.arange(self._nodes.size)[rows][searched]
+        for row in numbers[known[numbers] < 0].tolist():
+            found = Search(self._inventory, demands, row, np.inf).run() or [[] for _ in demands]
+            granted = ({pick.request.name for pick in picks} for picks in found)
+            known[row] = sum(map(Demand.score, demands, granted))
+        scores[searched] = known[numbers]
+        return scores
+
+    def rejections(self, needs: Sequence[Need], rows: Rows, within: Mask) -> Iterator[Rejection]:
+        """Only the rows that are true in `within` are looked at."""
         requests = [(need, options) for need in needs for options in need.demand.requests]
-        supplies = {
-            each.selection: self._inventory.supply(each.selection, rows)
-            for _, options in requests
-            for each in options
-        }
-        regular = undecided.copy()
-        for supply in supplies.values():
-            regular &= supply.irregular == 0
-        undecided = undecided & ~(regular & _plenty(needs, supplies))
+        supplies = self._supplies(needs, rows)
+        regular = _regular(supplies)
+        undecided = within & ~(regular & _plenty(needs, supplies))
         if not undecided.any():
             return
-        # An eviction can help only where a pod with claims runs, and a device that is wanted is taken.
-        contested = np.logical_or.reduce([each.free < each.matching for each in supplies.values()])
+        # An eviction can help only where a pod with claims runs, and what is wanted can be taken.
+        contested = np.logical_or.reduce(
+            [(each.free < each.matching) | (each.divisible > 0) for each in supplies.values()]
+        )
         contested &= self._claimants.column(self._nodes.size)[rows] > 0
         searched = undecided.copy()
         shortfalls = []
         for need, options in requests:
-            short = np.logical_and.reduce([_is_short(each, supplies[each.selection]) for each in options])
-            exist = [supplies[each.selection].matching >= (each.count or 1) for each in options]
+            short = np.logical_and.reduce([_is_short(each, supplies[each.criteria]) for each in options])
+            exist = [supplies[each.criteria].matching >= (each.count or 1) for each in options]
             contested &= np.logical_or.reduce(exist)
             searched &= ~(short & regular)
             shortfalls.append((need, options[-1], short))
@@ -96,11 +123,23 @@ class Allocator:
             undecided &= ~hit
             yield Rejection(f"{REASON} ({obstacle})", hit, ~contested)
         for need, request, short in shortfalls:
-            for detail, hit in _describe(need, request, supplies[request.selection], undecided & short):
+            for detail, hit in _describe(need, request, supplies[request.criteria], undecided & short):
                 yield Rejection(f"{REASON} ({detail})", hit, ~contested)
             undecided &= ~short
         if undecided.any():
             yield Rejection(f"{REASON} ({_NO_COMBINATION})", undecided, ~contested)
+
+    def _supplies(self, needs: Sequence[Need], rows: Rows) -> dict[Criteria, Supply]:
+        wanted = {each.criteria: None for need in needs for each in chain(*need.demand.requests)}
+        return {criteria: self._inventory.supply(criteria, rows) for criteria in wanted}
+
+    def _column(self, name: str, demands: tuple[Demand, ...], unknown: object, dtype: type) -> NDArray[Any]:
+        """For the caller to fill in. A row goes back to `unknown` when its devices change."""
+        return self._memo.column(
+            (self, name, demands, self._nodes.size),
+            self._inventory.changes,
+            lambda changed: self._nodes.full(changed, unknown, dtype),
+        ).values
 
     def _outcomes(self, needs: Sequence[Need], rows: Rows, wanted: Mask) -> NDArray[Any]:
         """For the wanted rows, "" if the search finds devices, or else why not.
@@ -111,11 +150,7 @@ class Allocator:
         if not wanted.any():
             return self._nodes.full(rows, "", object)
         demands = tuple(need.demand for need in needs)
-        known = self._memo.column(
-            (self, demands, self._nodes.size),
-            self._inventory.changes,
-            lambda changed: self._nodes.full(changed, None, object),
-        ).values
+        known = self._column("outcomes", demands, None, object)
         numbers = np.arange(self._nodes.size)[rows][wanted]
         for outcome in set(known[numbers].tolist()):
             if isinstance(outcome, TimedOut):
@@ -133,7 +168,12 @@ class Allocator:
         return known[rows]
 
 
-def _plenty(needs: Sequence[Need], supplies: dict[Selection, Supply]) -> Mask | bool:
+def _regular(supplies: dict[Criteria, Supply]) -> Mask:
+    regular: Mask = np.logical_and.reduce([each.irregular == 0 for each in supplies.values()])
+    return regular
+
+
+def _plenty(needs: Sequence[Need], supplies: dict[Criteria, Supply]) -> Mask | bool:
     """Where each request would find its devices whichever ones the others took."""
     firsts = [options[0] for need in needs for options in need.demand.requests]
     total = sum(request.count or MAX_DEVICES + 1 for request in firsts)
@@ -141,20 +181,21 @@ def _plenty(needs: Sequence[Need], supplies: dict[Selection, Supply]) -> Mask | 
         return False
     plenty: Mask | bool = True
     for request in firsts:
-        plenty = plenty & (_available(request, supplies[request.selection]) >= total)
+        supply = supplies[request.criteria]
+        plenty = plenty & (supply.free >= total)
+        if total > 1:
+            plenty = plenty & (supply.divisible == 0)
     return plenty
 
 
-def _available(request: Request, supply: Supply) -> Vector:
-    return supply.matching if request.admin_access else supply.free
-
-
 def _is_short(request: Request, supply: Supply) -> Mask:
-    return _available(request, supply) < (request.count or np.maximum(supply.matching, 1))
+    return supply.free < (request.count or np.maximum(supply.matching - supply.divisible, 1))
 
 
 def _describe(need: Need, request: Request, supply: Supply, short: Mask) -> Iterator[tuple[str, Mask]]:
     wants = "all devices" if request.count is None else devices(request.count)
+    if capacity := request.criteria.capacity:
+        wants += " with " + " and ".join(f"{name} {as_quantity(amount)}" for name, amount in capacity)
     for matching, free in sorted(
         set(zip(supply.matching[short].tolist(), supply.free[short].tolist(), strict=True))
     ):

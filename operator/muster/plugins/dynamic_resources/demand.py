@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
+from muster.objects.constraints import Toleration
 from muster.objects.wire import Json
+from muster.plugins.dynamic_resources.capacity import Amounts, consumption, parse_amounts
+from muster.plugins.dynamic_resources.pools import Offer
 from muster.plugins.dynamic_resources.selectors import Selection, selection_of
 from muster.plugins.dynamic_resources.slices import other_fields
 from muster.state.cluster import Cluster
@@ -15,7 +19,17 @@ MAX_DEVICES = 32
 """The most that one allocation can hold."""
 
 _KEPT_DEMANDS = 1024
-_REQUEST_FIELDS = {"name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess"}
+_MAX_ALTERNATIVES = 8
+_REQUEST_FIELDS = {
+    "name",
+    "deviceClassName",
+    "selectors",
+    "allocationMode",
+    "count",
+    "adminAccess",
+    "tolerations",
+    "capacity",
+}
 
 
 class NoSuchClass(Exception):
@@ -26,20 +40,49 @@ class Unfit(Exception):
     """The claim can never be allocated as it is written."""
 
 
+class Criteria(msgspec.Struct, frozen=True, cache_hash=True):
+    """All of a request that decides which devices it can have. Requests that agree in it share counts."""
+
+    selection: Selection
+    tolerations: tuple[Toleration, ...] = ()
+    capacity: Amounts = ()
+    admin_access: bool = False
+
+    def refusal(self, offer: Offer) -> str | None:
+        """Why a device that is selected cannot be had even if it is free."""
+        for taint, reason in offer.taints:
+            if not any(each.tolerates(taint) for each in self.tolerations):
+                return reason
+        return offer.refusal or None
+
+    def consumption(self, offer: Offer) -> Amounts | None:
+        """What a share would consume: nothing if the device is not shared, and None if it is too small."""
+        if offer.traits.allow_multiple_allocations:
+            return consumption(offer.traits.capacities, self.capacity)
+        return None if self.capacity and consumption(offer.traits.capacities, self.capacity) is None else ()
+
+
+class Constraint(NamedTuple):
+    attribute: str
+    is_distinct: bool
+    """Whether the devices must all differ in the attribute, rather than all agree."""
+
+
 @dataclass(frozen=True, eq=False)
 class Request:
     """An `exactly` request, or one of those under `firstAvailable`."""
 
     name: str
     """As an allocation gives it: "request" or "request/subrequest"."""
-    selection: Selection
+    criteria: Criteria
     count: int | None
     """None for all devices that match."""
-    admin_access: bool
     constraints: tuple[int, ...]
-    """Its positions in the demand's `attributes`."""
+    """Its positions in the demand's `constraints`."""
     class_name: str
     class_config: list[Json]
+    tolerations: list[Json]
+    """As written, for the results of an allocation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +91,24 @@ class Demand:
 
     requests: list[list[Request]]
     """Each with its alternatives, the preferred first."""
-    attributes: list[str]
-    """One for each matchAttribute constraint."""
+    constraints: list[Constraint]
     config: list[Json]
+
+    @property
+    def has_alternatives(self) -> bool:
+        return any("/" in options[0].name for options in self.requests)
+
+    def request(self, name: str) -> Request:
+        return next(each for options in self.requests for each in options if each.name == name)
+
+    def score(self, granted: set[str]) -> int:
+        """kube-scheduler's score for the alternatives among the requests with these names."""
+        return sum(
+            _MAX_ALTERNATIVES - position
+            for options in self.requests
+            for position, each in enumerate(options)
+            if "/" in each.name and each.name in granted
+        )
 
     def config_for(self, granted: set[str]) -> Iterator[Json]:
         """What the drivers are told once the requests with these names have devices. Later entries win."""
@@ -86,7 +144,7 @@ class Demands(Index):
         constraints = devices.get("constraints") or []
         _refuse_others("its spec", devices, {"requests", "constraints", "config"})
         for constraint in constraints:
-            _refuse_others("a constraint", constraint, {"requests", "matchAttribute"})
+            _refuse_others("a constraint", constraint, {"requests", "matchAttribute", "distinctAttribute"})
         requests = [
             [self._request(name, each, constraints) for name, each in _alternatives(request)]
             for request in devices.get("requests") or ()
@@ -94,8 +152,14 @@ class Demands(Index):
         fewest = sum(min(each.count or 1 for each in options) for options in requests)
         if fewest > MAX_DEVICES:
             raise Unfit(f"it asks for {fewest} devices, and a claim can have {MAX_DEVICES}")
-        attributes = [constraint.get("matchAttribute", "") for constraint in constraints]
-        return Demand(requests, attributes, devices.get("config") or [])
+        compiled = [
+            Constraint(
+                each.get("distinctAttribute") or each.get("matchAttribute", ""),
+                bool(each.get("distinctAttribute")),
+            )
+            for each in constraints
+        ]
+        return Demand(requests, compiled, devices.get("config") or [])
 
     def _request(self, name: str, request: Json, constraints: list[Json]) -> Request:
         _refuse_others(f"request {name}", request, _REQUEST_FIELDS)
@@ -115,13 +179,28 @@ class Demands(Index):
             raise Unfit(f"request {name} has a selector that fails: {error}") from None
         return Request(
             name,
-            selection,
+            _criteria(name, request, selection),
             None if mode == "All" else request.get("count") or 1,
-            bool(request.get("adminAccess")),
             tuple(position for position, each in enumerate(constraints) if _covers(each, name)),
             class_name,
             spec.get("config") or [],
+            request.get("tolerations") or [],
         )
+
+
+def _criteria(name: str, request: Json, selection: Selection) -> Criteria:
+    tolerations = tuple(map(Toleration.parse, request.get("tolerations") or ()))
+    for operator in (each.operator for each in tolerations if each.operator not in ("", "Equal", "Exists")):
+        raise Unfit(
+            f"request {name} uses the toleration operator {operator}, which muster does not implement"
+        )
+    capacity = request.get("capacity") or {}
+    _refuse_others(f"the capacity of request {name}", capacity, {"requests"})
+    try:
+        amounts = parse_amounts(capacity.get("requests"))
+    except ValueError as error:
+        raise Unfit(f"in capacity.requests of request {name}, {error}") from None
+    return Criteria(selection, tolerations, amounts, bool(request.get("adminAccess")))
 
 
 def _alternatives(request: Json) -> list[tuple[str, Json]]:

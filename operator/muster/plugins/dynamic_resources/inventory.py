@@ -1,12 +1,11 @@
-"""Which devices each node can reach, and which of them are taken."""
+"""Which devices each node can reach, and how many of them a request could have."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from bisect import insort
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
@@ -14,8 +13,11 @@ import numpy as np
 from muster.objects.node import Node
 from muster.objects.selectors import NodeTerm
 from muster.objects.wire import Json
+from muster.plugins.dynamic_resources.demand import Criteria
+from muster.plugins.dynamic_resources.pools import Offer, Pool, PoolId, TaintRule
 from muster.plugins.dynamic_resources.selectors import Selection
-from muster.plugins.dynamic_resources.slices import Device, DeviceId, Slice, Traits
+from muster.plugins.dynamic_resources.slices import DeviceId, Reach, Slice, Traits
+from muster.plugins.dynamic_resources.usage import Holding, Usage
 from muster.state.arrays import Mask, Rows, Vector
 from muster.state.cluster import Cluster
 from muster.state.journal import Journal
@@ -25,42 +27,63 @@ _Terms = tuple[NodeTerm, ...] | None
 
 
 class Supply(NamedTuple):
-    """For each of some rows, the devices within its reach that a selection selects."""
+    """For each of some rows, the devices within its reach that meet some criteria."""
 
     matching: Vector
     free: Vector
+    """Those that could be allocated now, each taken by itself."""
+    room: Vector
+    """At most this many allocations can be made of them. Only shared devices make it more than `free`."""
+    divisible: Vector
+    """Those that are shared or consume counters, so that one allocation bears on what the next can have."""
     irregular: Vector
-    """Nonzero where counting is not enough: a selector fails, or a device or a pool is unfit for use."""
+    """Nonzero where counts do not tell why: a selector fails, or a device or a pool is unfit for use."""
 
 
 class Inventory(Index):
-    """Only the newest generation of each pool is on offer."""
+    """The pools, by the nodes that reach them, and what is held of them."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.holders: Counter[DeviceId] = Counter()
-        """How many claims have each device. A preemptor's has it while its victim's still does."""
+        self.usage = Usage()
         self.changes = Journal()
         """The rows whose devices have changed, or been taken or freed."""
-        self.incomplete: set[tuple[str, str]] = set()
-        self.invalid: set[tuple[str, str]] = set()
-        """The pools that list a device twice."""
         self._nodes = cluster.nodes
         self._memo = cluster.memo
-        self._pools: dict[tuple[str, str], dict[str, Slice]] = {}
-        self._offered: dict[DeviceId, Slice] = {}
-        self._local: dict[str, list[Slice]] = {}
-        self._shared: dict[_Terms, list[Slice]] = {}
+        self._slices: dict[PoolId, dict[str, Slice]] = {}
+        self._rules: dict[str, TaintRule] = {}
+        self._pools_must_be_complete = False
+        self._pools: dict[PoolId, Pool] = {}
+        self._offers: dict[DeviceId, Offer] = {}
+        self._local: dict[str, list[Pool]] = {}
+        self._shared: dict[_Terms, list[Pool]] = {}
         self._traits: WeakSet[Traits] = WeakSet()
         self._evaluated: WeakSet[Selection] = WeakSet()
         # Apart, so that taking a device that many nodes reach does not recount those of every node.
         self._local_changes = Journal()
         self._shared_changes = Journal()
+        cluster.stores["DeviceTaintRule"].subscribe(self._rule_changed)
         cluster.stores["ResourceSlice"].subscribe(self._slice_changed)
 
-    def slices(self, row: int) -> list[Slice]:
-        """Those that a node reaches, its own first, since no other node could use them."""
-        shared = (each for terms, each in self._shared.items() if self._reach(terms)[row])
-        return list(chain(self._local.get(self._nodes.infos[row].name, ()), *shared))
+    def skip_incomplete_pools(self) -> None:
+        if not self._pools_must_be_complete:
+            self._pools_must_be_complete = True
+            for pool_id in list(self._pools):
+                self._rebuild(pool_id)
+
+    def find(self, device: DeviceId) -> Offer | None:
+        return self._offers.get(device)
+
+    def within_reach(self, row: int) -> tuple[list[Pool], list[Offer]]:
+        """A node's pools, and its devices in the order in which they are tried."""
+        name = self._nodes.infos[row].name
+        parts: list[tuple[Pool, Reach]] = [(pool, name) for pool in self._local.get(name, ())]
+        own = len(parts)
+        for terms, pools in self._shared.items():
+            parts += [(pool, terms) for pool in pools] if self._reach(terms)[row] else []
+        offers = [offer for pool, reach in parts for offer in pool.by_reach[reach]]
+        if len(parts) > own:
+            offers.sort(key=lambda offer: (offer.pool.rank, offer.position))
+        return [pool for pool, _ in parts], offers
 
     def evaluate(self, selection: Selection, deadline: float) -> bool:
         """Try the selectors on every new kind of device. False if time ran out; a later call goes on."""
@@ -72,71 +95,84 @@ class Inventory(Index):
             self._evaluated.add(selection)
         return True
 
-    def supply(self, selection: Selection, rows: Rows) -> Supply:
-        counts = self._local_counts(selection)[rows]
+    def supply(self, criteria: Criteria, rows: Rows) -> Supply:
+        counts = self._local_counts(criteria)[rows]
         if self._shared:
-            key, count = (
-                ("shared devices", selection, self._nodes.size),
-                partial(self._count_shared, selection),
-            )
+            key, count = ("shared devices", criteria, self._nodes.size), partial(self._count_shared, criteria)
             counts = counts + self._memo.column(key, self._shared_changes, count).values[rows]
         return Supply(*counts.T)
 
-    def total_free(self, selection: Selection, rows: Rows) -> int:
+    def total_room(self, criteria: Criteria, rows: Rows) -> int:
         """A device counts once, however many of the rows reach it."""
-        shared = (each for terms, each in self._shared.items() if self._reach(terms)[rows].any())
-        local = Supply(*self._local_counts(selection)[rows].T)
-        return int(local.free.sum()) + self._count(selection, chain(*shared))[1]
+        reached = (terms for terms in self._shared if self._reach(terms)[rows].any())
+        shared = (self._count(criteria, self._shared[terms], terms) for terms in reached)
+        room = Supply._fields.index("room")
+        return int(self._local_counts(criteria)[rows, room].sum()) + sum(each[room] for each in shared)
 
-    def refusal(self, device: Device) -> str | None:
-        """Why the device is never allocated, if that is so."""
-        if device.unsupported:
-            return f"a ResourceSlice uses {device.unsupported}, which muster does not implement"
-        if device.slice.pool in self.invalid:
-            return f"pool {'/'.join(device.slice.pool)} lists a device twice"
-        return None
+    def is_undisputed(self, holding: Holding) -> bool:
+        offer = self._offers.get(holding.device)
+        return offer is not None and self.usage.is_undisputed(holding, offer)
 
-    def has_one_holder(self, device: DeviceId) -> bool:
-        return self.holders[device] == 1 and device in self._offered
+    def footprint(self, holdings: Iterable[Holding]) -> set[Hashable]:
+        """Their devices and counters. Holdings can be in each other's way only if these overlap."""
+        devices = [holding.device for holding in holdings]
+        offers = filter(None, map(self._offers.get, devices))
+        return {*devices, *(draw.key for offer in offers for draw in offer.counters)}
 
-    def hold(self, devices: Iterable[DeviceId], change: int) -> None:
-        for device in devices:
-            self.holders[device] += change
-            if not self.holders[device]:
-                del self.holders[device]
-            if offered := self._offered.get(device):
-                self._touch(offered)
+    def hold(self, holdings: Iterable[Holding], change: int) -> None:
+        for holding in holdings:
+            offer = self._offers.get(holding.device)
+            self.usage.change(holding, offer, change)
+            if offer:
+                self._touch(offer.pool.by_reach if offer.counters else (offer.device.reach,))
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
         for journal in (self.changes, self._local_changes, self._shared_changes):
             journal.record(row)
 
-    def _local_counts(self, selection: Selection) -> Vector:
-        def count(rows: Rows) -> Vector:
-            slices = (self._local.get(info.name, ()) for info in self._nodes.each(rows))
-            return np.array([self._count(selection, each) for each in slices], np.int64)
+    # Counting
 
-        key = ("local devices", selection, self._nodes.size)
+    def _local_counts(self, criteria: Criteria) -> Vector:
+        def count(rows: Rows) -> Vector:
+            names = (info.name for info in self._nodes.each(rows))
+            return np.array(
+                [self._count(criteria, self._local.get(name, ()), name) for name in names], np.int64
+            )
+
+        key = ("local devices", criteria, self._nodes.size)
         return self._memo.column(key, self._local_changes, count).values
 
-    def _count_shared(self, selection: Selection, rows: Rows) -> Vector:
+    def _count_shared(self, criteria: Criteria, rows: Rows) -> Vector:
         counts = np.zeros((len(self._nodes.present[rows]), len(Supply._fields)), np.int64)
-        for terms, slices in self._shared.items():
-            counts[self._reach(terms)[rows]] += self._count(selection, slices)
+        for terms, pools in self._shared.items():
+            counts[self._reach(terms)[rows]] += self._count(criteria, pools, terms)
         return counts
 
-    def _count(self, selection: Selection, slices: Iterable[Slice]) -> tuple[int, int, int]:
-        matching = free = irregular = 0
-        for each in slices:
-            irregular += each.pool in self.incomplete
-            for device in each.devices:
-                verdict = selection.verdict(device.traits)
-                if verdict is True and not self.refusal(device):
+    def _count(self, criteria: Criteria, pools: Iterable[Pool], reach: Reach) -> tuple[int, ...]:
+        """In the order of Supply's fields."""
+        usage, verdict_on = self.usage, criteria.selection.verdict
+        is_simple = not (criteria.capacity or criteria.admin_access)
+        matching = free = more_room = divisible = irregular = 0
+        for pool in pools:
+            irregular += not pool.is_complete
+            for offer in pool.by_reach[reach]:
+                verdict = verdict_on(offer.traits)
+                if verdict is False:
+                    continue
+                if verdict is True and is_simple and offer.is_plain:
                     matching += 1
-                    free += device.id not in self.holders
-                elif verdict is not False:
+                    free += offer.id not in usage.in_use
+                elif verdict is not True or criteria.refusal(offer):
                     irregular += 1
-        return matching, free, irregular
+                elif (consumed := criteria.consumption(offer)) is not None:
+                    matching += 1
+                    divisible += bool(offer.counters) or offer.traits.allow_multiple_allocations
+                    if (criteria.admin_access or not usage.is_taken(offer)) and (
+                        room := usage.room(offer, consumed)
+                    ):
+                        free += 1
+                        more_room += room - 1
+        return matching, free, free + more_room, divisible, irregular
 
     def _reach(self, terms: _Terms) -> Mask:
         if terms is None:
@@ -144,69 +180,67 @@ class Inventory(Index):
         select = partial(self._nodes.matching_terms, terms)
         return self._memo.column(("reach", terms), self._nodes.node_changes, select).values
 
-    def _touch(self, changed: Slice) -> None:
-        if not changed.node_name:
-            self._shared_changes.record_all()
-            self.changes.record_all()
-        elif info := self._nodes.find(changed.node_name):
-            self._local_changes.record(info.row)
-            self.changes.record(info.row)
+    def _touch(self, reaches: Iterable[Reach]) -> None:
+        for reach in reaches:
+            if not isinstance(reach, str):
+                self._shared_changes.record_all()
+                self.changes.record_all()
+            elif info := self._nodes.find(reach):
+                self._local_changes.record(info.row)
+                self.changes.record(info.row)
+
+    # Following the slices and the rules
 
     def _slice_changed(self, old: Json | None, new: Json | None) -> None:
+        added, changed = new and Slice(new), {}
         if old:
-            spec = old["spec"]
-            self._update_pool((spec["driver"], spec["pool"]["name"]), old["metadata"]["name"], None)
-        if new:
-            added = Slice(new)
-            self._update_pool(added.pool, added.name, added)
+            pool_id = (old["spec"]["driver"], old["spec"]["pool"]["name"])
+            changed[pool_id] = self._slices.get(pool_id, {}).pop(old["metadata"]["name"], None)
+        if added:
+            changed[added.pool] = self._slices.setdefault(added.pool, {})[added.name] = added
+        for pool_id in changed:
+            self._rebuild(pool_id)
 
-    def _update_pool(self, pool: tuple[str, str], name: str, new: Slice | None) -> None:
-        slices = self._pools.pop(pool, {})
-        for each in _newest(slices):
-            self._withdraw(each)
-        self.incomplete.discard(pool)
-        self.invalid.discard(pool)
-        slices.pop(name, None)
-        if new:
-            slices[name] = new
-        if slices:
-            self._pools[pool] = slices
-        current = list(_newest(slices))
-        for each in current:
-            self._offer(each)
-            if len(current) != each.pool_size:
-                self.incomplete.add(pool)
+    def _rule_changed(self, old: Json | None, new: Json | None) -> None:
+        before = self._rules.pop(old["metadata"]["name"], None) if old else None
+        after = TaintRule.parse(new) if new else None
+        if after:
+            self._rules[after.name] = after
+        for pool_id in list(self._pools) if before != after else ():
+            if any(rule and rule.covers(pool_id) for rule in (before, after)):
+                self._rebuild(pool_id)
 
-    def _offer(self, offered: Slice) -> None:
-        if offered.node_name:
-            shelf = self._local.setdefault(offered.node_name, [])
+    def _rebuild(self, pool_id: PoolId) -> None:
+        if pool_id in self._pools:
+            self._withdraw(self._pools.pop(pool_id))
+        if slices := self._slices.get(pool_id):
+            rules = [rule for rule in self._rules.values() if rule.covers(pool_id)]
+            self._pools[pool_id] = Pool(slices.values(), rules, self._pools_must_be_complete)
+            self._publish(self._pools[pool_id])
         else:
-            shelf = self._shared.setdefault(offered.terms, [])
-        shelf.append(offered)
-        shelf.sort(key=attrgetter("pool", "name"))
-        for device in offered.devices:
-            if device.id in self._offered:
-                self.invalid.add(offered.pool)
-            self._offered[device.id] = offered
-            if device.traits not in self._traits:
-                self._traits.add(device.traits)
+            self._slices.pop(pool_id, None)
+
+    def _publish(self, pool: Pool) -> None:
+        for shelves, reach in self._shelves(pool):
+            insort(shelves.setdefault(reach, []), pool, key=attrgetter("rank"))
+        for offer in pool.offers:
+            if self._offers.setdefault(offer.id, offer) is offer:
+                self.usage.offered(offer, 1)
+            if offer.traits not in self._traits:
+                self._traits.add(offer.traits)
                 self._evaluated.clear()
-        self._touch(offered)
+        self._touch(pool.by_reach)
 
-    def _withdraw(self, offered: Slice) -> None:
-        if offered.node_name:
-            self._local[offered.node_name].remove(offered)
-            if not self._local[offered.node_name]:
-                del self._local[offered.node_name]
-        else:
-            self._shared[offered.terms].remove(offered)
-            if not self._shared[offered.terms]:
-                del self._shared[offered.terms]
-        for device in offered.devices:
-            self._offered.pop(device.id, None)
-        self._touch(offered)
+    def _withdraw(self, pool: Pool) -> None:
+        for shelves, reach in self._shelves(pool):
+            shelves[reach].remove(pool)
+            if not shelves[reach]:
+                del shelves[reach]
+        for offer in pool.offers:
+            if self._offers.pop(offer.id, None):
+                self.usage.offered(offer, -1)
+        self._touch(pool.by_reach)
 
-
-def _newest(slices: dict[str, Slice]) -> Iterator[Slice]:
-    generation = max((each.generation for each in slices.values()), default=0)
-    return (each for each in slices.values() if each.generation == generation)
+    def _shelves(self, pool: Pool) -> Iterator[tuple[dict[Any, list[Pool]], Reach]]:
+        """Where the pool is listed: in which mapping, and under which key."""
+        return ((self._local if isinstance(reach, str) else self._shared, reach) for reach in pool.by_reach)

@@ -7,7 +7,7 @@ from muster.objects.pod import Pod
 from muster.objects.wire import Json
 from muster.plugins.dynamic_resources.allocation import Allocation
 from muster.plugins.dynamic_resources.inventory import Inventory
-from muster.plugins.dynamic_resources.slices import DeviceId
+from muster.plugins.dynamic_resources.usage import Holding
 from muster.state.cluster import Cluster
 from muster.state.counts import RowCounts
 from muster.state.placement import Index, Placement
@@ -27,7 +27,7 @@ class Claim:
         """The UIDs in status.reservedFor."""
         self.planned: dict[str, Allocation] = {}
         """What each placed pod, by UID, counts on the claim to have."""
-        self.held: tuple[DeviceId, ...] = ()
+        self.held: tuple[Holding, ...] = ()
         self.freed_in = (0, "")
         """The version in which it last gave up an allocation."""
 
@@ -83,16 +83,17 @@ class Ledger(Index):
                 self._settle(claim)
 
     def in_the_way(self, uids: Iterable[str], placements: Iterable[Placement]) -> list[str]:
-        """Those of the consumers that have a claim, or a device, that one of the placements has chosen."""
+        """Those of the consumers that have a claim, a device or a counter that the placements have chosen."""
         chosen = {
             claim: each for placed in placements for claim, each in placed.choices.get(NAME, {}).items()
         }
-        devices = {device for allocation in chosen.values() for device in allocation.devices}
+        footprint = self._inventory.footprint
+        wanted = footprint(each for allocation in chosen.values() for each in allocation.holdings)
         return [
             uid
             for uid in uids
             if any(
-                claim in chosen or (claim.stored and not devices.isdisjoint(claim.stored.devices))
+                claim in chosen or (claim.stored and not wanted.isdisjoint(footprint(claim.stored.holdings)))
                 for claim in self._reserved[uid]
             )
         ]
@@ -102,8 +103,8 @@ class Ledger(Index):
         if claim.stored and not self._is_vacated(claim):
             return claim.stored
         # A preemptor's devices are no use to others while its victims have them.
-        is_sound = self._inventory.has_one_holder
-        return next((each for each in claim.planned.values() if all(map(is_sound, each.devices))), None)
+        is_sound = self._inventory.is_undisputed
+        return next((each for each in claim.planned.values() if all(map(is_sound, each.holdings))), None)
 
     def has_freed_since(self, manifest: Json) -> bool:
         """Whether this claim has given up devices, even ones that the watch has never shown it to have."""
@@ -152,9 +153,9 @@ class Ledger(Index):
         allocations = set(claim.planned.values())
         if claim.stored and not self._is_vacated(claim):
             allocations.add(claim.stored)
-        held = {device for allocation in allocations for device in allocation.devices}
+        held = {each for allocation in allocations for each in allocation.holdings}
         self._inventory.hold(held.difference(claim.held), 1)
-        self._inventory.hold([device for device in claim.held if device not in held], -1)
+        self._inventory.hold([each for each in claim.held if each not in held], -1)
         claim.held = tuple(held)
 
     def _claim_changed(self, old: Json | None, new: Json | None) -> None:

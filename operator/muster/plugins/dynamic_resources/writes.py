@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from muster.framework import Api, Pod, RequestFailed
+from muster.objects.times import timestamp
 from muster.objects.wire import Json
 from muster.plugins.dynamic_resources.allocation import Allocation
 from muster.plugins.dynamic_resources.demand import Demand
@@ -23,7 +24,9 @@ class ClaimWriter:
         self._claim = claim
         self._api = api
 
-    async def reserve(self, allocation: Allocation, demand: Demand | None, pods: Sequence[Pod]) -> None:
+    async def reserve(
+        self, allocation: Allocation, demand: Demand | None, pods: Sequence[Pod], now: float
+    ) -> None:
         """Allocation and reservation are one write, so whatever a crash leaves behind names its pod."""
         claim = self._claim
 
@@ -38,7 +41,8 @@ class ClaimWriter:
             if not claim.stored:
                 if demand is None:
                     raise ClaimChanged(f"claim {claim} has been deallocated meanwhile")
-                status = status | {"allocation": allocation.manifest(demand)}
+                stamp = {"allocationTimestamp": timestamp(now)} if allocation.has_conditions else {}
+                status = status | {"allocation": allocation.manifest(demand) | stamp}
                 if FINALIZER not in (finalizers := metadata.get("finalizers") or []):
                     metadata = metadata | {"finalizers": [*finalizers, FINALIZER]}
                     await self._replace(manifest | {"metadata": metadata})
