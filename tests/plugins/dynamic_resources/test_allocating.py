@@ -286,6 +286,7 @@ def test_a_hopeless_search_among_equal_devices_ends_at_once():
 def test_selectors_that_outlast_the_time_limit_go_on_at_the_next_attempt():
     devices = [device(f"g{index}", serial=index) for index in range(128)]
     selector = f'{list(range(10))}.all(each, device.attributes["{DRIVER}"].serial > each)'
+    selector = f"{list(range(40))}.all(again, {selector})"
     args = {"name": "DynamicResources", "args": {"filterTimeout": "20ms"}}
     world = world_of(resource_slice("a", devices), profiles={"muster": {"pluginConfig": [args]}})
     world.add(*one_pod(request(1, selector)))

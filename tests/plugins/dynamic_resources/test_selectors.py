@@ -2,51 +2,49 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from muster.plugins.dynamic_resources import cel
-from muster.plugins.dynamic_resources.selectors import Failure, Selection, Selector, selection_of
+from muster.plugins.dynamic_resources.cel import selector
+from muster.plugins.dynamic_resources.cel.functions import OVERLOADS
+from muster.plugins.dynamic_resources.cel.selector import Selector
+from muster.plugins.dynamic_resources.selectors import Failure, Selection, selection_of
 from muster.plugins.dynamic_resources.slices import Slice
-from tests.device_builders import DRIVER, device, resource_slice
+from tests.device_builders import device, resource_slice
+from tests.plugins.dynamic_resources.expressions import ATTRIBUTES, FAILING, MEMORY, TRUE, TRUE_BY_SOURCE, gpu
 
-ATTRIBUTES, MEMORY = f'device.attributes["{DRIVER}"]', f'device.capacity["{DRIVER}"].memory'
-GPU = device("g", "40Gi", "1.10.0-rc.2", model="a100", index=3, healthy=True, **{"example.com/numa": 1})
+TOO_COSTLY = Failure("the selectors take more than 2,000,000 steps for one device")
 
 
 def traits_of(*devices):
     return [each.traits for each in Slice(resource_slice("a", list(devices))).devices]
 
 
-def verdict(expression):
-    return selection_of((expression,)).verdict(*traits_of(GPU))
+def verdict(*expressions):
+    return selection_of(expressions).verdict(*traits_of(gpu()))
 
 
-@pytest.mark.parametrize(
-    "expression",
-    [
-        f'device.driver == "{DRIVER}"',
-        f'{ATTRIBUTES}.model.startsWith("a") && {ATTRIBUTES}.index % 2 == 1 && {ATTRIBUTES}.healthy',
-        f'{ATTRIBUTES}["model"] in [1, "a100"]',
-        f'{ATTRIBUTES}.index != "3"',
-        'device.attributes["example.com"].numa == 1',
-        '!has(device.attributes["unknown.example.com"].model)',
-        '!("unknown.example.com" in device.attributes)',
-        f"{ATTRIBUTES}.absent == 1 || true",
-        f"!(false && {ATTRIBUTES}.absent == 1)",
-        f'{ATTRIBUTES}.exists(name, name == "index")',
-        f'{MEMORY} == quantity("40960Mi")',
-        f'{MEMORY}.isGreaterThan(quantity("42G")) && {MEMORY}.isLessThan(quantity("43e9"))',
-        f'{MEMORY}.sub(quantity("39Gi")).add(1).asInteger() == 1073741825',
-        'quantity("-1.5").sign() == -1 && !quantity("1500m").isInteger()',
-        'quantity("0.1n").compareTo(quantity("1n")) == 0 && quantity("1k").asApproximateFloat() == 1000.0',
-        'isQuantity("1Ki") && !isQuantity("1K") && !isQuantity("Mi")',
-        f'{ATTRIBUTES}.driverVersion.isGreaterThan(semver("1.9.0"))',
-        f'{ATTRIBUTES}.driverVersion.isLessThan(semver("1.10.0-rc.10"))',
-        f'{ATTRIBUTES}.driverVersion.compareTo(semver("1.10.0")) == -1',
-        f"{ATTRIBUTES}.driverVersion.minor() == 10",
-        'semver("1.0.0-9").isLessThan(semver("1.0.0-a")) && semver("1.0.0+one") == semver("1.0.0+two")',
-        'semver("v01.2", true) == semver("1.2.0") && !isSemver("v1.2") && !isSemver("1.0.0-01")',
-    ],
-)
+def nested(depth, body):
+    """It evaluates the body 10**depth times."""
+    for level in range(depth):
+        body = f"{list(range(10))}.all(x{level}, {body})"
+    return body
+
+
+def doubled(seed, double, times, use):
+    use = f"cel.bind(x, {double}, " * times + use + ")" * times
+    return f"cel.bind(x, {seed}, {use})"
+
+
+@pytest.fixture
+def evaluated(monkeypatch):
+    """The devices on which any selector has been evaluated."""
+    seen, convert = [], selector.device_variable
+    monkeypatch.setattr(selector, "device_variable", lambda *given: seen.append(given[0]) or convert(*given))
+    return seen
+
+
+@pytest.mark.parametrize("expression", [*TRUE, *TRUE_BY_SOURCE, "true // url(x)\n && 'url(x)' != ''"])
 def test_it_holds(expression):
     assert verdict(expression) is True
     assert verdict(f"!({expression})") is False
@@ -55,57 +53,101 @@ def test_it_holds(expression):
 @pytest.mark.parametrize(
     ("expression", "cause"),
     [
-        (f'{ATTRIBUTES}.absent == "x"', "absent"),
-        (f"{ATTRIBUTES}.model", "its result is not true or false"),
-        (f"{ATTRIBUTES}.index / 0 == 1", "divide by zero"),
-        (f"quantity({ATTRIBUTES}.model).sign() == 1", "'a100' is not a quantity"),
-        (f'{MEMORY}.isLessThan(semver("1.0.0"))', "no such overload"),
+        *FAILING.items(),
+        ("device.driver == )", "cannot read it beyond line 1, column 18"),
+        ("driver == 'x'", "undeclared reference to 'driver'"),
+        ("'%e'.format([1.0]) == ''", "muster does not implement %e in format()"),
+        pytest.param("[" * 2000 + "]" * 2000, "nested too deeply", id="deep"),
     ],
 )
-def test_it_fails_with_a_cause(expression, cause):
-    failure = verdict(expression)
-    assert isinstance(failure, Failure)
-    assert cause in failure.cause
+def test_it_fails_with_a_cause(expression, cause, capfd):
+    assert cause in verdict(expression).cause
+    assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize(
-    ("expression", "cause"),
-    [
-        ("device.driver ==", "cannot read it"),
-        ('true || url("x") == 1', r"does not implement the function url\(\)"),
-    ],
-)
-def test_it_is_refused(expression, cause, capsys):
-    with pytest.raises(ValueError, match=cause):
-        selection_of((expression,))
-    assert capsys.readouterr() == ("", "")
+def test_a_missing_function_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"does not implement the function url\(\)"):
+        selection_of(('true || url("x") == 1',))
 
 
 @pytest.mark.parametrize(
     ("expression", "evaluations"),
-    [("device.driver != ''", 1), (f'{ATTRIBUTES}.model == "m0"', 2), (f"size({ATTRIBUTES}) == 2", 6)],
+    [
+        ("device.driver != ''", 1),
+        (f'{ATTRIBUTES}.model == "m0"', 2),
+        (f'cel.bind(gpu, {ATTRIBUTES}, gpu.?model.orValue("") == "m0")', 2),
+        (f'{ATTRIBUTES}.model == "m0" || {ATTRIBUTES}.serial == 3', 7),
+        (f"{ATTRIBUTES}.exists(name, value, value == 3)", 12),
+    ],
 )
-def test_it_is_evaluated_once_for_the_devices_that_it_cannot_tell_apart(expression, evaluations, monkeypatch):
-    seen, convert = [], cel._device
-    monkeypatch.setattr(cel, "_device", lambda traits: seen.append(traits) or convert(traits))
-    devices = [device(f"g{index}", model=f"m{index % 2}", serial=index % 6) for index in range(24)]
-    selection = Selection([Selector(expression)])
-    verdicts = [selection.verdict(traits) for traits in traits_of(*devices)]
-    assert len(seen) == evaluations
-    assert verdicts == [cel.compile_selector(expression)(traits) for traits in traits_of(*devices)]
+def test_it_is_evaluated_once_for_the_devices_that_it_cannot_tell_apart(expression, evaluations, evaluated):
+    traits = traits_of(*(device(f"g{n}", model=f"m{n % 2}", serial=n % 6, uuid=n % 12) for n in range(24)))
+    shared = Selector(expression)
+    outcomes = [shared.outcome(each) for each in traits]
+    assert len(evaluated) == evaluations
+    assert outcomes == [Selector(expression).outcome(each) for each in traits]
 
 
-def test_one_that_takes_too_long_fails_and_is_not_tried_on_other_devices(monkeypatch):
-    expression = f"size({ATTRIBUTES}) > 0"
-    for name in "abcdefg":
-        expression = f"{list(range(10))}.all({name}, {expression})"
-    selection = Selection([Selector(expression)])
-    first, second = traits_of(GPU, device("other"))
-    assert selection.verdict(first) == Failure("it takes more than 0.25 s to evaluate")
-    monkeypatch.setattr(cel, "_device", None)
-    assert selection.verdict(second) == selection.verdict(first)
+COSTLY = {
+    "nested loops": nested(7, "true"),
+    "loops whose errors are absorbed": nested(7, "1 / 0 == 1") + " || true",
+    "a string that doubles": doubled("'ab'", "x + x", 40, "size(x) > 0"),
+    "a string that squares": doubled("'aaaa'", "x.replace('a', x)", 10, "size(x) > 0"),
+    "a list that shares its halves": doubled("[1]", "[x, x]", 60, "x == x"),
+    "a huge range": "size(lists.range(9000000000000)) > 0",
+    "pairs": "size(lists.range(20000).distinct()) > 0",
+    "patterns": nested(4, r"!'a'.matches('\\pL{20}' + string(x0) + string(x1) + string(x2))"),
+    "searches": doubled("'aa'", "x + x", 16, "size(x.findAll('a*b|a')) > 0"),
+    "walks of the device": nested(6, "size(device.attributes) > 0"),
+}
 
 
-def test_cel_is_not_loaded_until_a_selector_needs_it():
-    script = "import sys, muster.plugins.registry; sys.exit('celpy' in sys.modules)"
+@pytest.mark.parametrize("expression", COSTLY.values(), ids=COSTLY)
+def test_one_that_costs_too_much_fails_and_is_not_tried_on_other_devices(expression, evaluated):
+    selection = Selection([Selector(f"{ATTRIBUTES}.index > 0 && ({expression})")])
+    first, second = traits_of(gpu(), device("other", index=4))
+    assert (selection.verdict(first), selection.verdict(second)) == (TOO_COSTLY, TOO_COSTLY)
+    assert evaluated == [first]
+
+
+def test_the_selectors_of_a_request_share_the_bound():
+    assert verdict(nested(4, "true")) is True
+    assert verdict(*[nested(4, "true")] * 32) == TOO_COSTLY
+
+
+OPERANDS = st.sampled_from(
+    [
+        *("0", "-1", "3", "9223372036854775807", "1u", "1.5", "0.0/0.0", "1e308*9.0", "true", "null"),
+        *("''", "'a'", "'%s%d'", "'1e999'", r"'\ud800'", r"b'\xff'", "[]", "[1]", "['a']", "[[1], {}]"),
+        *("{}", "{'a': 1}", "optional.none()", "device", ATTRIBUTES, MEMORY, "semver('1.0.0')"),
+        *("duration('1s')", "timestamp(0)", "ip('::1')", "cidr('10.0.0.0/8')"),
+    ]
+)
+NAMED = st.sampled_from([name for name in OVERLOADS if name[0].isalpha() and name != "in"])
+EXPRESSIONS = st.recursive(
+    OPERANDS,
+    lambda inner: st.one_of(
+        st.builds(lambda name, given: f"{name}({', '.join(given)})", NAMED, st.lists(inner, max_size=3)),
+        st.builds(
+            "({} {} {})".format,
+            inner,
+            st.sampled_from(["+", "-", "*", "/", "%", "<", "==", "in", "||", "&&"]),
+            inner,
+        ),
+        st.builds("({})[{}{}]".format, inner, st.sampled_from(["", "?"]), inner),
+        st.builds("({}).transformMap(k, v, {})".format, inner, inner),
+        st.builds("({}).sortBy(x, {})".format, inner, inner),
+    ),
+    max_leaves=5,
+)
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(EXPRESSIONS)
+def test_any_expression_gives_a_verdict(expression):
+    assert isinstance(verdict(expression), bool | Failure)
+
+
+def test_the_parser_is_not_loaded_until_a_selector_needs_it():
+    script = "import sys, muster.plugins.registry; sys.exit('lark' in sys.modules or 're2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
