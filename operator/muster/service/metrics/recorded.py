@@ -9,11 +9,17 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from muster.engine.observer import Observer
 from muster.framework.runtime import untimed
-from muster.service.metrics.histogram import Histogram
 
 # A prime, so that it does not fall into step with the number of points that an attempt runs.
 _TIMED_ONE_IN = 23
@@ -36,8 +42,7 @@ class Metrics(Observer):
             return Counter(name, description, labels, registry=self.registry)
 
         def histogram(name: str, description: str, buckets: list[float], *labels: str) -> Histogram:
-            self.registry.register(metric := Histogram(name, description, buckets, labels))
-            return metric
+            return Histogram(name, description, labels, registry=self.registry, buckets=buckets)
 
         self._attempts = counter(
             "scheduler_schedule_attempts_total", "Attempts to schedule pods.", "result", "profile"
@@ -53,7 +58,7 @@ class Metrics(Observer):
             "scheduler_scheduling_algorithm_duration_seconds",
             "Time of an attempt, without binding.",
             _buckets(0.001, 2, 15),
-        ).labels()
+        )
         self._point_seconds = histogram(
             "scheduler_framework_extension_point_duration_seconds",
             "Time in an extension point, for a sample of its runs.",
@@ -67,7 +72,7 @@ class Metrics(Observer):
         )
         self._pod_attempts = histogram(
             "scheduler_pod_scheduling_attempts", "Attempts that a bound pod took.", _buckets(1, 2, 5)
-        ).labels()
+        )
         self._pod_seconds = histogram(
             "scheduler_pod_scheduling_sli_duration_seconds",
             "Time from entering the queue to being bound.",
@@ -77,7 +82,7 @@ class Metrics(Observer):
         self._preemptions = counter("scheduler_preemption_attempts_total", "Preemptions that found room.")
         self._victims = histogram(
             "scheduler_preemption_victims", "Victims of a preemption.", _buckets(1, 2, 7)
-        ).labels()
+        )
         self._permit_seconds = histogram(
             "scheduler_permit_wait_duration_seconds",
             "Time of a wait in Permit.",
@@ -110,7 +115,7 @@ class Metrics(Observer):
         self._profiles: set[str] = set()
 
     def _child(self, metric: Counter | Histogram, *labels: str) -> Any:
-        """A Counter's `labels()` takes a lock and validates, which would cost more than the counting."""
+        """A metric's `labels()` takes a lock and validates, which would cost more than the counting."""
         child = self._children.get((metric, *labels))
         if child is None:
             child = self._children[metric, *labels] = metric.labels(*labels)
