@@ -19,7 +19,7 @@ from muster.objects.wire import Json
 
 log = logging.getLogger(__name__)
 
-_MAX_RETRY_SECONDS = 60.0
+_FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 0.5, 60.0
 # Looking for unknown fields, which it would only warn of, is a quarter of what a patch costs the server.
 _UNVALIDATED = {"fieldValidation": "Ignore"}
 
@@ -60,18 +60,26 @@ class StatusWriter:
         self.replace(resource, group.key.namespace, group.key.name, group.uid, report.status)
 
     def replace(self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json) -> None:
-        """A merge would keep stale keys, and without the test it could land on the object's successor."""
+        """Write the whole status of the object that has this UID."""
+        self._submit(uid, partial(self._replace, resource, namespace, name, uid, status))
+
+    async def _replace(
+        self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json
+    ) -> None:
+        # A merge would keep stale keys, and without the test it could land on the object's successor.
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
         ]
         path, content_type = resource.path(namespace, name, "status"), PATCH_CONTENT_TYPES["json"]
-        self._submit(
-            uid,
-            partial(
-                self._client.request, "PATCH", path, patch, content_type=content_type, accept=METADATA_ONLY
-            ),
-        )
+        try:
+            await self._client.request("PATCH", path, patch, content_type=content_type, accept=METADATA_ONLY)
+        except ApiError as error:
+            if error.status != 422:
+                raise
+            # A failed test is a 422, but so is a refusal by validation or admission.
+            if (await self._client.get(resource, name, namespace))["metadata"]["uid"] == uid:
+                raise
 
     async def write_condition(self, report: ReportPod, resource_version: str) -> None:
         """Without the version, a late patch would mark a pod that has been bound as unschedulable."""
@@ -97,7 +105,7 @@ class StatusWriter:
 
     def _submit(self, uid: str, write: _Write) -> None:
         self._latest[uid] = write
-        self._enqueue(uid, write, 0.5)
+        self._enqueue(uid, write, _FIRST_RETRY_SECONDS)
 
     def _enqueue(self, uid: str, write: _Write, delay: float) -> None:
         if self._latest.get(uid) is write:
@@ -108,9 +116,10 @@ class StatusWriter:
             await write()
         except KubeError as error:
             # These mean that the object has changed or gone, which the watch will tell the engine.
-            is_superseded = isinstance(error, ApiError) and error.status in (404, 409, 422)
+            is_superseded = isinstance(error, ApiError) and error.status in (404, 409)
             if not (is_superseded or isinstance(error, Fenced)):
-                log.warning("A status write failed, and will be retried: %s", explain(error))
+                level = logging.WARNING if delay == _FIRST_RETRY_SECONDS else logging.DEBUG
+                log.log(level, "A status write failed, and will be retried: %s", explain(error))
                 asyncio.get_running_loop().call_later(
                     delay, self._enqueue, uid, write, min(2 * delay, _MAX_RETRY_SECONDS)
                 )
