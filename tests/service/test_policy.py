@@ -69,9 +69,14 @@ class Operator:
         self.publish()
 
     def publish(self):
-        for claim, status in list(self.policy.statuses(self.now)):
-            self.stored[claim.name] = self.stored[claim.name] | {"status": status}
+        for claim in self.policy.take_changes().claims.values():
+            self.stored[claim.name] = self.stored[claim.name] | {
+                "status": self.policy.status(claim, self.now)
+            }
             self.policy.update(self.stored[claim.name])
+        self.policy.take_changes()
+        for claim in self.policy.claims.values():
+            assert self.policy.status(claim, self.now) == self.status(claim.name), "a change was not told"
 
     def serving(self):
         frameworks = self.scheduler.frameworks
@@ -174,7 +179,7 @@ def test_the_older_claim_wins_in_whatever_order_they_are_listed(order, seconds_l
 def test_a_late_echo_of_a_status_does_not_move_a_name():
     operator = Operator()
     operator.apply("older", 10, schedulerName="shared", publish=False)
-    [(_, first_status)] = operator.policy.statuses(operator.now)
+    [first_status] = [operator.policy.status(each, operator.now) for each in operator.policy.claims.values()]
     operator.apply("newer", 20, schedulerName="shared", after=0, publish=False)
     before = operator.serving()
     operator.policy.update(operator.stored["older"] | {"status": first_status})

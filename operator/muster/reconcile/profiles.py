@@ -1,7 +1,8 @@
 """Which SchedulingProfile is in force for which scheduler name, and what each one's status says."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 from muster.api.faults import Fault, InvalidSpec, parse
@@ -29,6 +30,8 @@ class Claim:
     """A SchedulingProfile."""
 
     manifest: Json
+    serial: int
+    """Its place in the order in which profiles were first seen."""
     good: Generation | None = None
     """The latest good generation."""
     fault: str | None = None
@@ -39,18 +42,38 @@ class Claim:
         return str(self.manifest["metadata"]["name"])
 
     @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def scheduler_name(self) -> str | None:
+        """The name that it claims. One that has never been good claims none."""
+        return self.good.framework.name if self.good else None
+
+    @property
     def generation(self) -> int:
         return int(self.manifest["metadata"].get("generation", 1))
 
     @property
-    def seniority(self) -> tuple[str, bool]:
+    def seniority(self) -> tuple[str, bool, int]:
         """Creation times are in whole seconds, so a tie goes to the one in force, then the first seen."""
         is_in_force = "activeGeneration" in self.manifest.get("status", {})
-        return (self.manifest["metadata"].get("creationTimestamp") or "9999", not is_in_force)
+        return (self.manifest["metadata"].get("creationTimestamp") or "9999", not is_in_force, self.serial)
+
+
+@dataclass
+class Changes:
+    claims: dict[str, Claim] = field(default_factory=dict)
+    """Those whose status may be out of date, by UID."""
+    served: dict[str, bool] = field(default_factory=dict)
+    """The scheduler names that may have come or gone, each with whether it is served now."""
 
 
 class Policy:
-    """Keeps a scheduler's profiles in step with the SchedulingProfiles. Every method is idempotent."""
+    """Keeps a scheduler's profiles in step with the SchedulingProfiles.
+
+    Updates and deletions are idempotent, and touch only the profiles that claim the same scheduler name.
+    """
 
     def __init__(
         self,
@@ -71,28 +94,45 @@ class Policy:
         self._fallbacks = {
             name: scheduler.instantiate(assemble(name, spec, registry)) for name, spec in specs.items()
         }
+        # By scheduler name: the claims to it, by UID, and the one in force.
+        self._rivals: dict[str, dict[str, Claim]] = {}
         self._winners: dict[str, Claim] = {}
-        self._apply()
+        self._serials = count()
+        self._changes = Changes()
+        for name in self._fallbacks:
+            self._award(name)
 
     def update(self, manifest: Json) -> Claim | None:
         """Returns the claim if this is a generation that had not been seen."""
         uid = manifest["metadata"]["uid"]
         claim = self.claims.get(uid)
-        if claim and claim.generation == manifest["metadata"].get("generation", 1):
-            claim.manifest = manifest
+        is_seen = claim is not None and claim.generation == manifest["metadata"].get("generation", 1)
+        claim = self.claims[uid] = self._changes.claims[uid] = claim or Claim(manifest, next(self._serials))
+        claim.manifest = manifest
+        if is_seen:
             return None
-        claim = self.claims[uid] = Claim(manifest, claim.good if claim else None)
+        former_name, claim.fault = claim.scheduler_name, None
         try:
             claim.good = self._load(claim, claim.generation, manifest.get("spec") or {})
         except Exception as error:  # A third party's validator may raise anything.
             claim.fault = (str(error) or type(error).__name__)[:_MAX_MESSAGE]
             claim.good = claim.good or self._restore(claim)
-        self._apply()
+        if former_name and former_name != claim.scheduler_name:
+            self._give_up(former_name, claim)
+        if name := claim.scheduler_name:
+            self._rivals.setdefault(name, {})[uid] = claim
+            self._award(name)
         return claim
 
     def delete(self, uid: str) -> None:
-        if self.claims.pop(uid, None):
-            self._apply()
+        self._changes.claims.pop(uid, None)
+        if (claim := self.claims.pop(uid, None)) and claim.scheduler_name:
+            self._give_up(claim.scheduler_name, claim)
+
+    def take_changes(self) -> Changes:
+        """What has changed since the last call."""
+        changes, self._changes = self._changes, Changes()
+        return changes
 
     @property
     def scheduler_names(self) -> set[str]:
@@ -101,20 +141,19 @@ class Policy:
     def is_ready(self, claim: Claim) -> bool:
         return claim.fault is None and self._is_in_force(claim)
 
-    def statuses(self, now: float) -> Iterator[tuple[Claim, Json]]:
-        for claim in self.claims.values():
-            status: Json = {"observedGeneration": claim.generation}
-            if claim.good and self._is_in_force(claim):
-                status["activeGeneration"] = claim.good.number
-                status["plugins"] = _plugins(claim.good.framework)
-            if claim.good:
-                status["active"] = claim.good.spec
-            reason, message = self.verdict(claim)
-            wanted = {"Ready": True} if self.is_ready(claim) else {"Ready": False, "Stalled": True}
-            status["conditions"] = [
-                _condition(claim, kind, holds, reason, message, now) for kind, holds in wanted.items()
-            ]
-            yield claim, status
+    def status(self, claim: Claim, now: float) -> Json:
+        status: Json = {"observedGeneration": claim.generation}
+        if claim.good and self._is_in_force(claim):
+            status["activeGeneration"] = claim.good.number
+            status["plugins"] = _plugins(claim.good.framework)
+        if claim.good:
+            status["active"] = claim.good.spec
+        reason, message = self.verdict(claim)
+        wanted = {"Ready": True} if self.is_ready(claim) else {"Ready": False, "Stalled": True}
+        status["conditions"] = [
+            _condition(claim, kind, holds, reason, message, now) for kind, holds in wanted.items()
+        ]
+        return status
 
     def verdict(self, claim: Claim) -> tuple[str, str]:
         """The reason and the message of the Ready condition."""
@@ -156,16 +195,26 @@ class Policy:
         except Exception:
             return None
 
-    def _apply(self) -> None:
-        self._winners = {}
-        frameworks = dict(self._fallbacks)
-        for claim in sorted(self.claims.values(), key=lambda each: each.seniority):
-            if claim.good and self._winners.setdefault(claim.good.framework.name, claim) is claim:
-                frameworks[claim.good.framework.name] = claim.good.framework
-        for name in self._scheduler.frameworks.keys() - frameworks.keys():
-            self._scheduler.stop_serving(name)
-        for framework in frameworks.values():
+    def _give_up(self, name: str, claim: Claim) -> None:
+        del self._rivals[name][claim.uid]
+        if not self._rivals[name]:
+            del self._rivals[name]
+        self._award(name)
+
+    def _award(self, name: str) -> None:
+        """Serve a scheduler name with its senior claim, else its fallback, else not at all."""
+        rivals = self._rivals.get(name, {})
+        winner = min(rivals.values(), key=lambda each: each.seniority, default=None)
+        if winner is not self._winners.pop(name, None):
+            self._changes.claims |= rivals  # The status of each names the winner.
+        if winner:
+            self._winners[name] = winner
+        framework = winner.good.framework if winner and winner.good else self._fallbacks.get(name)
+        if framework:
             self._scheduler.serve(framework)
+        else:
+            self._scheduler.stop_serving(name)
+        self._changes.served[name] = framework is not None
 
 
 def _plugins(framework: Framework) -> Json:

@@ -101,7 +101,7 @@ class Loop:
             return 0
         pause = _REPORT_SECONDS if scheduler.reporter.has_news else _HEARTBEAT_SECONDS
         due = scheduler.next_due()
-        return pause if due is None else min(pause, max(due - time.time(), 0.001))
+        return pause if due is None else min(pause, max(due - scheduler.context.now(), 0.001))
 
     def _hand_over(self) -> None:
         for decision in self._scheduler.take_decisions():

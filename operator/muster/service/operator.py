@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import random
-import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -72,7 +71,7 @@ class Operator:
         self._writer = writer = Writer()
         self._core = core = Core(
             lambda notify: Scheduler(
-                registry, time.time, random.Random(), observer=metrics, backoff=backoff, notify=notify
+                registry, client.clock.now, random.Random(), observer=metrics, backoff=backoff, notify=notify
             )
         )
         scheduler = core.scheduler
@@ -80,7 +79,7 @@ class Operator:
         self._policy = Policy(
             scheduler, registry, options.profiles, replaces_default=options.replaces_default
         )
-        self._profiles = Profiles(self._policy, statuses, metrics)
+        self._profiles = Profiles(self._policy, statuses, metrics, client.clock.now)
         self._binder = Binder(core, client, writer, extenders)
         evictor = Evictor(core, client, writer, statuses)
         self._loop = Loop(

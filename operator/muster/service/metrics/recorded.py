@@ -5,7 +5,7 @@ No label takes its value from a pod, a gang or a node, so none can grow with the
 
 import itertools
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -112,7 +112,6 @@ class Metrics(Observer):
         )
         for result in ("success", "invalid"):
             self._reloads.labels(result)
-        self._profiles: set[str] = set()
 
     def _child(self, metric: Counter | Histogram, *labels: str) -> Any:
         """A metric's `labels()` takes a lock and validates, which would cost more than the counting."""
@@ -124,13 +123,20 @@ class Metrics(Observer):
     def profile_reloaded(self, is_valid: bool) -> None:
         self._reloads.labels("success" if is_valid else "invalid").inc()
 
-    def profiles_changed(self, readiness: Mapping[str, bool], served: Collection[str]) -> None:
-        """Series come with a profile, so that rates start from zero, and go with it."""
-        for name in self._profiles - readiness.keys():
-            self._ready.remove(name)
-        self._profiles = set(readiness)
-        for name, is_ready in readiness.items():
-            self._ready.labels(name).set(is_ready)
+    def profile_changed(self, name: str, is_ready: bool) -> None:
+        self._ready.labels(name).set(is_ready)
+
+    def profile_deleted(self, name: str) -> None:
+        self._ready.remove(name)
+
+    def serving_changed(self, name: str, is_served: bool) -> None:
+        """Series come with a scheduler name, so that rates start from zero, and go with it."""
+        if is_served:
+            self._child(self._timeouts, name)
+            self._child(self._gang_seconds, name)
+            for result in ("scheduled", "unschedulable", "error"):
+                self._child(self._attempts, result, name)
+            return
         by_profile = (
             self._attempts,
             self._attempt_seconds,
@@ -139,14 +145,9 @@ class Metrics(Observer):
             self._gang_seconds,
         )
         for metric, *labels in list(self._children):
-            if metric in by_profile and labels[-1] not in served:
+            if metric in by_profile and labels[-1] == name:
                 metric.remove(*labels)
                 del self._children[metric, *labels]
-        for name in served:
-            self._child(self._timeouts, name)
-            self._child(self._gang_seconds, name)
-            for result in ("scheduled", "unschedulable", "error"):
-                self._child(self._attempts, result, name)
 
     def algorithm_ran(self, seconds: float) -> None:
         self._algorithm_seconds.observe(seconds)
