@@ -28,7 +28,7 @@ from muster.kube.credentials import load_credentials
 from muster.service.http.certificates import self_signed_key_pair, serving_context
 
 WRITES = "POST|PUT|PATCH|DELETE"
-FORWARDED_HEADERS = ("Authorization", "Accept", "Content-Type", "User-Agent", "Retry-After")
+FORWARDED_HEADERS = ("Authorization", "Accept", "Content-Type", "User-Agent", "Retry-After", "Date")
 
 
 @dataclass
