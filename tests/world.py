@@ -356,7 +356,46 @@ class Api:
         if self._world.refuses("replace", manifest["metadata"]["name"]):
             raise RequestFailed(500, "refused")
         self._world.store(_copy(manifest))
+        reply = await self.get(*_key(manifest))
+        if "deletionTimestamp" in stored["metadata"] and not manifest["metadata"].get("finalizers"):
+            self._world.watch.append((False, self._world.objects.pop(_key(manifest))))
+        return reply
+
+    async def create(self, manifest):
+        self._admit("create", manifest)
+        if _key(manifest) in self._world.objects:
+            raise RequestFailed(409, "the object already exists")
+        self._world.add(manifest, settle=False)
         return await self.get(*_key(manifest))
+
+    async def patch(self, change, subresource=None):
+        """Only of fields of the status."""
+        stored = await self._same(change)
+        self._admit("patch", change)
+        status = stored.get("status", {}) | change["status"]
+        self._world.store(
+            stored | {"status": {key: each for key, each in status.items() if each is not None}}
+        )
+        return await self.get(*_key(change))
+
+    async def delete(self, manifest):
+        stored = await self._same(manifest)
+        self._admit("delete", manifest)
+        if stored["metadata"].get("finalizers"):
+            stored["metadata"].setdefault("deletionTimestamp", timestamp(self._world.now))
+            self._world.store(stored)
+        else:
+            self._world.watch.append((False, self._world.objects.pop(_key(manifest))))
+
+    async def _same(self, manifest):
+        stored = await self.get(*_key(manifest))
+        if stored["metadata"]["uid"] != manifest["metadata"]["uid"]:
+            raise RequestFailed(409, "the object has another UID")
+        return stored
+
+    def _admit(self, verb, manifest):
+        if self._world.refuses(verb, manifest["metadata"]["name"]):
+            raise RequestFailed(403, "refused")
 
     async def until(self, condition, timeout):
         for controller in self._world.controllers:

@@ -65,6 +65,15 @@ class Api(Protocol):
     async def replace(self, manifest: Json, subresource: str | None = None) -> Json:
         """Fails with 409 if the manifest's resourceVersion is not the current one."""
 
+    async def create(self, manifest: Json) -> Json:
+        """Fails with 409 if the name is taken, which it also is after a try whose reply was lost."""
+
+    async def patch(self, change: Json, subresource: str | None = None) -> Json:
+        """A JSON merge patch. `change` names its object as a manifest does."""
+
+    async def delete(self, manifest: Json) -> None:
+        """Fails with 409 if the object of that name has another UID."""
+
     async def until(self, condition: Callable[[], bool], timeout: float) -> None:
         """Wait until the cluster's state makes `condition` true. Raises TimeoutError, or what it raises."""
 

@@ -52,6 +52,20 @@ class Objects:
         self.written.append(self.put(copied(manifest)))
         return copied(self.written[-1])
 
+    async def create(self, manifest: Json) -> Json:
+        if _key(manifest) in self._by_kind[manifest["kind"]]:
+            raise RequestFailed(409, f"{manifest['kind']} {manifest['metadata']['name']} already exists")
+        metadata = manifest["metadata"] | {"uid": f"created-{next(self._versions)}"}
+        return await self.replace(manifest | {"metadata": metadata})
+
+    async def patch(self, change: Json, subresource: str | None = None) -> Json:
+        """Only pods are patched, and in no field that scheduling reads."""
+        return copied(change)
+
+    async def delete(self, manifest: Json) -> None:
+        """At once, whatever finalizers the object has."""
+        self.remove(await self.get(manifest["apiVersion"], manifest["kind"], *_key(manifest)))
+
     async def until(self, condition: Callable[[], bool], timeout: float) -> None:
         self.run_controllers()
         if not condition():

@@ -12,7 +12,7 @@ from muster.framework.handle import RequestFailed
 from muster.kube.client import Client
 from muster.kube.discovery import discover
 from muster.kube.errors import ApiError, KubeError, Unreachable, is_transient
-from muster.kube.resources import PODS, TypeMeta
+from muster.kube.resources import PODS, Resource, TypeMeta
 from muster.objects import wire
 from muster.objects.pod import Pod
 from muster.service.core import Core
@@ -97,9 +97,36 @@ class PluginApi:
 
     async def replace(self, manifest: wire.Json, subresource: str | None = None) -> wire.Json:
         """If only a reply is lost, the repeat fails with 409, on which callers reread in any case."""
-        kind = TypeMeta(manifest["apiVersion"], manifest["kind"])
-        resource = await self._send(partial(discover, self._client, kind))
+        resource = await self._resource_of(manifest)
         return await self._send(partial(self._client.replace, resource, manifest, subresource=subresource))
+
+    async def create(self, manifest: wire.Json) -> wire.Json:
+        return await self._send(partial(self._client.create, await self._resource_of(manifest), manifest))
+
+    async def patch(self, change: wire.Json, subresource: str | None = None) -> wire.Json:
+        resource, about = await self._resource_of(change), change["metadata"]
+        return await self._send(
+            partial(
+                self._client.patch,
+                resource,
+                about["name"],
+                change,
+                about.get("namespace"),
+                subresource=subresource,
+            )
+        )
+
+    async def delete(self, manifest: wire.Json) -> None:
+        resource, about = await self._resource_of(manifest), manifest["metadata"]
+        await self._send(
+            partial(
+                self._client.delete, resource, about["name"], about.get("namespace"), uid=about.get("uid")
+            )
+        )
+
+    async def _resource_of(self, manifest: wire.Json) -> Resource:
+        kind = TypeMeta(manifest["apiVersion"], manifest["kind"])
+        return await self._send(partial(discover, self._client, kind))
 
     async def _send(self, request: Callable[[], Awaitable[T]]) -> T:
         try:
