@@ -37,6 +37,7 @@ class Watch(NamedTuple):
     """A kind that a plugin reads from `cluster.stores`. It is empty on a cluster that does not serve it."""
 
     api_version: str
+    """With * for the version, as in "example.com/*", the first in which the server has the kind."""
     kind: str
     fields: tuple[str, ...] = ()
     """The dotted paths to keep besides name, namespace and UID. None given keeps everything."""

@@ -15,7 +15,14 @@ class _Entry(msgspec.Struct):
     namespaced: bool = False
 
 
-class _ResourceList(msgspec.Struct):
+class _Version(msgspec.Struct):
+    version: str
+
+
+class _Listing(msgspec.Struct):
+    """An APIGroup has versions, the preferred first, and an APIResourceList has resources."""
+
+    versions: list[_Version] | None = None
     resources: list[_Entry] | None = None
 
 
@@ -26,17 +33,24 @@ async def discover(client: Client, wanted: TypeMeta) -> Resource:
     """
     if known := KNOWN.get(wanted):
         return known
-    group, _, version = (quote(part, safe="") for part in wanted.api_version.rpartition("/"))
+    group, _, version = wanted.api_version.rpartition("/")
+    root = f"/apis/{quote(group, safe='')}" if group else "/api"
+    versions = [version]
+    if group and version == "*":
+        versions = [each.version for each in (await _listing(client, root)).versions or ()]
+    for version in (quote(each, safe="") for each in versions):
+        for entry in (await _listing(client, f"{root}/{version}")).resources or ():
+            if entry.kind == wanted.kind and "/" not in entry.name:  # A subresource has its parent's kind.
+                return Resource(quote(group, safe=""), version, entry.name, entry.kind, entry.namespaced)
+    raise ApiError(404, "NotFound", f"the API server does not serve {wanted}")
+
+
+async def _listing(client: Client, path: str) -> _Listing:
     try:
-        reply = await client.request("GET", f"/apis/{group}/{version}" if group else f"/api/{version}")
-        entries = msgspec.json.decode(reply, type=_ResourceList).resources or []
+        return msgspec.json.decode(await client.request("GET", path), type=_Listing)
     except ApiError as error:
         if error.status != 404:
             raise
-        entries = []
+        return _Listing()
     except msgspec.DecodeError:
         raise Unreachable("the reply is not what an API server sends") from None
-    for entry in entries:
-        if entry.kind == wanted.kind and "/" not in entry.name:  # A subresource has its parent's kind.
-            return Resource(group, version, entry.name, entry.kind, entry.namespaced)
-    raise ApiError(404, "NotFound", f"the API server does not serve {wanted}")

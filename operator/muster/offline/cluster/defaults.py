@@ -14,6 +14,7 @@ _CLUSTER_SCOPED = {
     "CSIDriver",
     "CSINode",
     "DeviceClass",
+    "DeviceTaintRule",
     "Namespace",
     "Node",
     "PersistentVolume",

@@ -131,7 +131,8 @@ def compose(
     unread: dict[str, None] = {}
     for each in as_applied(documents, namespace, live or ()):
         item, key = Item.of(each.data, each.origin), identity(each.data)
-        if not (item.view or template_path(each.data) or (each.data["apiVersion"], key[1]) in read):
+        versions = (each.data["apiVersion"], f"{key[0]}/*")
+        if not (item.view or template_path(each.data) or any((one, key[1]) in read for one in versions)):
             if item.is_new or any(kind == key[1] for _, kind in read):
                 unread[f"{key[1]} ({each.data['apiVersion']})"] = None
             continue

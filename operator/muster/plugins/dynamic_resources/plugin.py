@@ -111,7 +111,7 @@ class DynamicResources(
     capacity_bounds_each_row = True
     watches = (
         Watch(API_VERSION, "DeviceClass", ("spec",)),
-        Watch("resource.k8s.io/v1alpha3", "DeviceTaintRule", ("spec",)),
+        Watch("resource.k8s.io/*", "DeviceTaintRule", ("spec",)),  # Each release has it in another version.
         Watch(API_VERSION, "ResourceSlice", ("spec",)),
         Watch(API_VERSION, "ResourceClaim"),  # Whole, so that PreBind can write one without reading it.
     )
