@@ -32,6 +32,13 @@ def gang_key(pod: Pod) -> GangKey | None:
     return None
 
 
+def min_member_fault(text: str) -> str | None:
+    """What is wrong with a value of the min-member annotation."""
+    if text.isascii() and text.isdigit() and len(text) < 10 and 1 <= int(text) <= MAX_MEMBERS:
+        return None
+    return f"must be a whole number from 1 to {MAX_MEMBERS}, not {quoted(text)}"
+
+
 class Role(NamedTuple):
     name: str
     min_member: int
@@ -52,11 +59,8 @@ class GangSpec:
     @classmethod
     def from_annotations(cls, pod: Pod) -> "GangSpec":
         text = pod.annotations[names.MIN_MEMBER_ANNOTATION]
-        if not (text.isascii() and text.isdigit() and len(text) < 10 and 1 <= int(text) <= MAX_MEMBERS):
-            return cls(
-                fault=f"the annotation {names.MIN_MEMBER_ANNOTATION} must be a whole number "
-                f"from 1 to {MAX_MEMBERS}, not {quoted(text)}"
-            )
+        if fault := min_member_fault(text):
+            return cls(fault=f"the annotation {names.MIN_MEMBER_ANNOTATION} {fault}")
         if pod.controller is None and int(text) > 1:
             return cls(
                 fault=f"the annotation {names.MIN_MEMBER_ANNOTATION} groups the pods of a controller, "
