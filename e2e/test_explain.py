@@ -12,7 +12,8 @@ from e2e.harness import identity
 from e2e.harness.random_states import CLASSES, random_nodes, random_pod, random_residents
 from muster.offline.cluster.live import read_cluster
 from muster.offline.cluster.scenario import compose
-from muster.offline.explain.explanation import brought_by, explain
+from muster.offline.explain.explanation import explain
+from muster.offline.explain.subjects import brought_by
 from tests.builders import manifest, node, pod, pod_group
 from tests.offline.scenes import documents
 

@@ -6,9 +6,21 @@ import pytest
 
 from muster.kube.resources import PODS
 from muster.offline.cluster.applied import as_applied
+from muster.offline.cluster.scenario import compose
 from muster.offline.files.documents import parse_documents
 from muster.offline.files.syntax import as_yaml
-from tests.builders import ZONE, deployment, job, manifest, pod, priority_class, stateful_set
+from tests.builders import (
+    ZONE,
+    deployment,
+    job,
+    manifest,
+    node,
+    pod,
+    pod_group,
+    priority_class,
+    stateful_set,
+    template,
+)
 
 AMBIGUOUS = """\
 apiVersion: v1
@@ -135,9 +147,25 @@ def test_workloads_make_what_the_controllers_make(cluster, controllers):
         deployment("web", 2),
         stateful_set("db", 2, podManagementPolicy="Parallel", volumeClaimTemplates=templates),
         job("train", 3, parallelism=2),
+        manifest(
+            "v1",
+            "ReplicationController",
+            "cache",
+            "default",
+            spec={"template": template(pod("a"), {"a": "b"})},
+        ),
+        deployment("paused", 2, paused=True),
     ]
     cluster.create(*workloads)
 
-    cluster.wait(lambda: len(cluster.list("Pod", "default")) == 6)
+    cluster.wait(lambda: len(cluster.list("Pod", "default")) == 7)
     for kind in ("Pod", "ReplicaSet", "PersistentVolumeClaim"):
         assert outline(offline(workloads, kind)) == outline(cluster.list(kind, "default"))
+
+
+def test_an_ordered_stateful_set_never_completes_its_gang(cluster, controllers, muster, kubelet):
+    given = [node("a"), pod_group("ring", 3), stateful_set("ring", 3, pod("ring", group="ring"))]
+    cluster.create(*given)
+    cluster.wait(lambda: "1 of 3 members exist" in cluster.pod_scheduled("ring-0")["message"])
+    real = [each["metadata"]["name"] for each in cluster.list("Pod", "default")]
+    assert [each.name for each in compose(parse_documents(as_yaml(given), "f")).pods] == real == ["ring-0"]

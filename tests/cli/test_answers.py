@@ -55,7 +55,8 @@ def test_plugins(muster):
     ("line", "message"),
     [
         ("explain", "say what to explain"),
-        ("explain new.yaml", 'expected pod/NAME or gang/NAME, not "new.yaml"; a file needs -f'),
+        ("explain new.yaml", 'or a workload such as job/NAME, not "new.yaml"; a file needs -f'),
+        ("explain job/j --dump dump.yaml", 'there is no job "j" in the namespace default'),
         ("explain gang/g --dump dump.yaml -n team", 'there is no gang "g" in the namespace team'),
         ("explain pod/p --kubeconfig absent", "absent"),
         ("simulate", "say what to simulate"),

@@ -6,8 +6,10 @@ from muster.errors import UserError
 from muster.offline.files.configfile import load_configuration
 from muster.offline.files.syntax import as_yaml
 from muster.offline.validate import validate
-from tests.builders import manifest, pod, pod_group, profile
+from tests.builders import GROUP, job, manifest, pod, pod_group, profile
+from tests.offline.operators import job_set, ray_cluster
 
+MIN_MEMBER = "scheduling.muster.dev/min-member"
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 BAD_PROFILE = """\
@@ -52,7 +54,7 @@ def saved(content, name="f.yaml"):
 def test_the_examples_are_valid():
     report = validate([EXAMPLES / "profiles", EXAMPLES / "gangs"])
     assert report.faults == []
-    assert report.checked == {"SchedulingProfile": 3, "PodGroup": 3}
+    assert report.checked == {"SchedulingProfile": 3, "PodGroup": 3, "Job": 1}
 
 
 def test_every_fault_has_its_file_line_field_and_suggestion():
@@ -143,3 +145,77 @@ def test_a_bad_configuration_file_is_refused_alike_by_run_and_validate(old, new,
 def test_an_empty_configuration_file_is_refused():
     with pytest.raises(UserError, match="expected one KubeSchedulerConfiguration, but found 0"):
         load_configuration(saved(""))
+
+
+def test_a_configuration_is_checked_inside_its_config_map():
+    entries = {
+        "run.sh": "a: {",
+        "bad.yaml": CONFIGURATION.replace("profiles", "profile"),
+        "ok": CONFIGURATION,
+    }
+    report = validate([saved([manifest("v1", "ConfigMap", "a", data=entries)])])
+    assert report.faults == ['f.yaml[bad.yaml]:3: profile: unknown field (did you mean "profiles"?)']
+    assert report.checked == {"KubeSchedulerConfiguration": 2}
+
+
+def annotated(workload, annotations):
+    workload["metadata"]["annotations"] = annotations
+    return workload
+
+
+def cron_job(of):
+    return manifest(
+        "batch/v1", "CronJob", "a", spec={"jobTemplate": {key: of[key] for key in ("metadata", "spec")}}
+    )
+
+
+@pytest.mark.parametrize(
+    ("bad", "fault"),
+    [
+        (
+            job("a", 2, pod("a", annotations={MIN_MEMBER + "s": "2"})),
+            f'f.yaml:13: spec.template.metadata.annotations["{MIN_MEMBER}s"]: is not read by muster '
+            f'(did you mean the annotation "{MIN_MEMBER}"?)',
+        ),
+        (
+            annotated(job("a", 2), {MIN_MEMBER: "2"}),
+            f'f.yaml:7: metadata.annotations["{MIN_MEMBER}"]: is not passed on to the pods '
+            "(did you mean to put it under the pod template's annotations?)",
+        ),
+        (
+            pod("a", annotations={GROUP: "g"}),
+            f'f.yaml:7: metadata.annotations["{GROUP}"]: is read only as a label '
+            "(did you mean to put it under labels?)",
+        ),
+        (cron_job(annotated(job("a", 2), {MIN_MEMBER: "2"})), "spec.jobTemplate.metadata.annotations["),
+        (annotated(job_set("a", w=(1, job("w", 2))), {MIN_MEMBER: "2"}), "is not passed on to the pods"),
+        (
+            ray_cluster("a", w={"model": pod("w", labels={MIN_MEMBER: "2"})}),
+            "spec.workerGroupSpecs[0].template.metadata.labels[",
+        ),
+        (job("a", 2, pod("a", annotations={MIN_MEMBER: 2})), "must be a string, not 2; put it in quotes"),
+        (job("a", 2, pod("a", annotations={MIN_MEMBER: "all"})), 'from 1 to 100000, not "all"'),
+    ],
+)
+def test_a_gang_that_muster_would_not_see_is_a_fault(bad, fault):
+    (found,) = validate([saved([bad])]).faults
+    assert fault in found
+
+
+def test_a_marker_on_both_a_workload_and_its_template_is_fine():
+    marker = {MIN_MEMBER: "2"}
+    report = validate([saved([annotated(job("a", 2, pod("a", annotations=marker)), marker)])])
+    assert (report.faults, report.notices, report.checked) == ([], [], {"Job": 1})
+
+
+def test_the_gang_of_another_scheduler_is_only_a_notice():
+    report = validate([saved([pod("a", annotations={"scheduling.k8s.io/group-name": "g"})])])
+    assert report.faults == []
+    assert "muster does not read Volcano's PodGroup" in report.notices[0]
+
+
+def test_a_patch_of_a_workload_is_passed_over():
+    patches = [
+        manifest("apps/v1", "Deployment", "a", spec=spec) for spec in ({"replicas": 2}, {"template": 1})
+    ]
+    assert validate([saved(patches)]).faults == []

@@ -11,12 +11,11 @@ from muster.cli import options
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
-from muster.offline.explain.explanation import Finding, Verdict, brought_by, explain, gang_named, pod_named
+from muster.offline.explain.explanation import Finding, Verdict, explain
+from muster.offline.explain.subjects import brought_by, finder
 from muster.offline.explain.survey import Survey
 
-_KINDS = dict.fromkeys(("pod", "pods", "po"), pod_named) | dict.fromkeys(
-    ("gang", "gangs", "podgroup", "podgroups"), gang_named
-)
+_SUBJECTS = "pod/NAME, gang/NAME, or a workload such as job/NAME"
 _PHRASES = {
     "Bound": ("already bound", "green"),
     "Finished": ("finished", "dim"),
@@ -30,7 +29,7 @@ _LISTED = 12
 
 
 def command(
-    words: Annotated[list[str] | None, typer.Argument(metavar="pod/NAME | gang/NAME", hidden=True)] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="KIND/NAME", hidden=True)] = None,
     files: options.Files = None,
     dump: Annotated[
         list[Path] | None,
@@ -47,18 +46,20 @@ def command(
 ) -> None:
     """Say why a pod or a gang is pending, or what would become of a file if it were applied.
 
+    KIND is pod, gang, job, deployment, statefulset or another kind of workload.
     It only reads the cluster, and needs no running scheduler.
     """
     kind, _, name = "/".join(words or ()).partition("/")
-    if words and not (kind.lower() in _KINDS and name):
-        raise UserError(f"expected pod/NAME or gang/NAME, not {quoted(' '.join(words))}; a file needs -f")
+    find = finder(kind)
+    if words and not (find and name):
+        raise UserError(f"expected {_SUBJECTS}, not {quoted(' '.join(words))}; a file needs -f")
     if not (words or files):
-        raise UserError("say what to explain: pod/NAME, gang/NAME or -f FILE")
+        raise UserError(f"say what to explain: -f FILE, {_SUBJECTS}")
     release = options.release(kubernetes_version)
     documents = read(files)
     everything = [*read(dump), *documents]
     scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace, release)
-    subjects = _KINDS[kind.lower()](scenario, namespace, name) if words else brought_by(scenario, documents)
+    subjects = find(scenario, namespace, name) if find else brought_by(scenario, documents)
     explanation = explain(scenario, subjects, profile)
     if output is options.Format.JSON:
         options.print_json(explanation)

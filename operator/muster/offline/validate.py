@@ -1,7 +1,9 @@
-"""Checks profiles, groups and configuration files with the operator's own code, and no cluster."""
+"""Checks profiles, groups, configuration files and pods' markers, with the operator's code and no cluster."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -11,15 +13,28 @@ from pydantic import Field, field_validator
 from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
 from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted, refuse
 from muster.api.model import Model
-from muster.api.names import COMMUNITY_GROUP, KUBE_SCHEDULER_NAME, LabelKey, LabelValue, ObjectName
+from muster.api.names import (
+    COMMUNITY_GROUP,
+    KUBE_SCHEDULER_NAME,
+    MIN_MEMBER_ANNOTATION,
+    LabelKey,
+    LabelValue,
+    ObjectName,
+)
 from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroupSpec
 from muster.api.profile import ProfileSpec
 from muster.errors import UserError
+from muster.objects.group import min_member_fault
 from muster.offline.files.configfile import check_profiles, check_version, plugin_faults
 from muster.offline.files.documents import Document, files_in, read_file
+from muster.offline.files.embedded import embedded
 from muster.offline.files.fields import without
+from muster.offline.workloads.markers import ignored_markers
+from muster.offline.workloads.table import pod_templates
 
 M = TypeVar("M", bound=Model)
+
+_A_CONFIGURATION = re.compile(rf"""\bkind["']?\s*:\s*["']?{CONFIGURATION_KIND}\b""")
 
 
 @dataclass
@@ -80,24 +95,37 @@ def validate(paths: Iterable[str | Path]) -> Report:
     """Every fault in files, folders and `-`, each as `file:line: field: message`."""
     report = Report()
     claims: dict[str, Document] = {}
-    for path in files_in(paths):
-        try:
-            documents = read_file(path)
-        except UserError as error:
-            report.faults.append(str(error))
-            continue
-        for document in documents:
-            check = _Check(document, claims)
-            if check.run():
-                report.checked[document.kind] += 1
-            check.faults.sort(key=lambda fault: document.line(fault.path))
-            report.faults += map(document.describe, check.faults)
-            report.notices += map(document.describe, check.notices)
+    for document in _documents(paths, report.faults):
+        check = _Check(document, claims)
+        if check.run() or check.markers():
+            report.checked[document.kind] += 1
+        check.faults.sort(key=lambda fault: document.line(fault.path))
+        report.faults += map(document.describe, check.faults)
+        report.notices += map(document.describe, check.notices)
     return report
 
 
+def _documents(paths: Iterable[str | Path], faults: list[str]) -> Iterator[Document]:
+    """With the configurations that ConfigMaps hold. What cannot be read hides nothing else."""
+    for path in files_in(paths):
+        with _recorded(faults):
+            for document in read_file(path):
+                yield document
+                if document.kind == "ConfigMap":
+                    with _recorded(faults):
+                        yield from embedded(document, _A_CONFIGURATION)
+
+
+@contextmanager
+def _recorded(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        faults.append(str(error))
+
+
 def refuse_faults(document: Document) -> None:
-    """Raises UserError if `validate` would find fault with this document by itself."""
+    """Raises UserError for a profile, group or configuration that `validate` would find fault with."""
     check = _Check(document, {})
     check.run()
     with document.blamed():
@@ -132,6 +160,25 @@ class _Check:
         else:
             return False
         return True
+
+    def markers(self) -> bool:
+        """Checks a pod's or a workload's labels and annotations. Returns whether they declare a gang."""
+        try:
+            for fault, is_mistake in ignored_markers(self.document.data).items():
+                (self.faults if is_mistake else self.notices).append(fault)
+            annotations = [
+                way[-1].child("metadata", "annotations") for way in pod_templates(self.document.data)
+            ]
+        except InvalidSpec:
+            return False  # It is no whole object, as a patch is not. The API server is the judge of that.
+        declaring = [each for each in annotations if each.has(MIN_MEMBER_ANNOTATION)]
+        try:
+            for each in declaring:
+                if message := min_member_fault(each.get(MIN_MEMBER_ANNOTATION, "")):
+                    raise each.fault(MIN_MEMBER_ANNOTATION, message)
+        except InvalidSpec as error:
+            self.faults += error.faults
+        return bool(declaring)
 
     def _spec(self) -> object:
         spec = self.document.data.get("spec")

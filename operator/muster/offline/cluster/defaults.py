@@ -1,14 +1,15 @@
 """What the API server and its default admission plugins add to an object, where it bears on scheduling."""
 
 import itertools
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from muster.api.faults import quoted, suggestion
 from muster.api.names import KUBE_SCHEDULER_NAME
 from muster.api.quantity import is_amount
+from muster.offline.files.documents import is_applied
 from muster.offline.files.fields import Fields, Json, copied
+from muster.offline.workloads.expansion import uid_for
 
 _CLUSTER_SCOPED = {
     "CSIDriver",
@@ -28,12 +29,6 @@ _CLUSTER_SCOPED = {
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-
-
-def is_applied(manifest: Json) -> bool:
-    """Whether the object came out of an API server, which has already filled it in."""
-    metadata = Fields(manifest).child("metadata")
-    return metadata.has("uid") and (metadata.has("creationTimestamp") or metadata.has("resourceVersion"))
 
 
 class Defaults:
@@ -65,7 +60,7 @@ class Defaults:
             return manifest
         root = Fields(copied(manifest))
         kind = root.get("kind", "")
-        self._metadata(root.made("metadata"), root.get("apiVersion", "").rpartition("/")[0], kind)
+        self._metadata(root.made("metadata"), root.get("apiVersion", ""), kind)
         fill: dict[str, Callable[[Fields], None]] = {
             "Pod": self._pod,
             "PersistentVolumeClaim": self._volume_claim,
@@ -75,7 +70,7 @@ class Defaults:
             fill[kind](root)
         return root.data
 
-    def _metadata(self, metadata: Fields, group: str, kind: str) -> None:
+    def _metadata(self, metadata: Fields, api_version: str, kind: str) -> None:
         if not metadata.get("name", ""):
             if not metadata.get("generateName", ""):
                 raise metadata.fault("name", "is required")
@@ -86,8 +81,10 @@ class Defaults:
             metadata.data["namespace"] = self._namespace
         for key in filter(metadata.has, ("labels", "annotations")):
             metadata.data[key] = metadata.string_map(key)
-        identity = "/".join((group, kind, metadata.get("namespace", ""), metadata.data["name"]))
-        metadata.setdefault("uid", str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(identity))))
+        if not metadata.get("uid", ""):
+            metadata.data["uid"] = uid_for(
+                api_version, kind, metadata.get("namespace", ""), metadata.data["name"]
+            )
         metadata.setdefault("generation", 1)
 
     def _pod(self, pod: Fields) -> None:
@@ -276,6 +273,11 @@ def _resource_claim(claim: Fields) -> None:
                 choice.setdefault("count", 1)
 
 
+def _replication_controller(controller: Fields) -> None:
+    spec = controller.made("spec")
+    spec.setdefault("selector", spec.child("template", "metadata").string_map("labels"))
+
+
 def _pod_group(group: Fields) -> None:
     _quantities(group.child("spec", "minResources"))
 
@@ -287,6 +289,7 @@ _SELF_CONTAINED = {
     "PersistentVolume": _volume,
     "PodGroup": _pod_group,
     "PriorityClass": _priority_class,
+    "ReplicationController": _replication_controller,
     "ResourceClaim": _resource_claim,
     "RuntimeClass": _runtime_class,
     "StorageClass": _storage_class,

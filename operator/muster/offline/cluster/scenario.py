@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
-from muster.api.faults import Fault, InvalidSpec, parse
+from muster.api.faults import Fault, FieldPath, InvalidSpec, parse
 from muster.api.names import API_VERSION, COMMUNITY_API_VERSION
 from muster.api.profile import ProfileSpec
 from muster.api.releases import BASELINE, Release
@@ -19,12 +19,14 @@ from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.offline.cluster import timing
-from muster.offline.cluster.applied import as_applied, identity
-from muster.offline.cluster.defaults import is_applied
-from muster.offline.cluster.workloads import template_path
-from muster.offline.files.documents import Document
+from muster.offline.cluster.applied import Applied, Identity, as_applied, identity
+from muster.offline.cluster.notes import about_exports, about_new_objects, about_unread
+from muster.offline.cluster.owners import Owners
+from muster.offline.cluster.staged import endless_waits
+from muster.offline.files.documents import Document, is_applied
 from muster.offline.files.fields import Json
 from muster.offline.validate import refuse_faults
+from muster.offline.workloads.table import is_workload
 from muster.plugins.registry import installed
 
 EPOCH = 946_684_800.0
@@ -51,11 +53,13 @@ class Item:
     view: Pod | Node | PodGroup | None = None
     arrival: float = 0.0
     """In seconds from the start."""
+    at: FieldPath = ()
+    """Where in `origin` its template is."""
 
     @classmethod
-    def of(cls, manifest: Json, origin: Document | None = None) -> "Item":
+    def of(cls, manifest: Json, origin: Document | None = None, at: FieldPath = ()) -> "Item":
         """Raises UserError."""
-        item, kind = cls(manifest, origin), (manifest["apiVersion"], manifest["kind"])
+        item, kind = cls(manifest, origin, at=at), (manifest["apiVersion"], manifest["kind"])
         with item.blamed():
             if kind == ("v1", "Pod"):
                 item.view = Pod.parse(manifest)
@@ -84,9 +88,8 @@ class Item:
             faults = error.faults if isinstance(error, InvalidSpec) else [_fault(error, name)]
             if self.origin is None:
                 raise UserError(f"{name}: {InvalidSpec(faults)}") from None
-            within = template_path(self.origin.data) or ()
             with self.origin.blamed():
-                raise InvalidSpec(fault.under(*within) for fault in faults) from None
+                raise InvalidSpec(fault.under(*self.at) for fault in faults) from None
 
 
 def _fault(error: Exception, name: str) -> Fault:
@@ -125,32 +128,46 @@ def compose(
             refuse_faults(document)
         if document.kind == CONFIGURATION_KIND:
             configured |= parse(KubeSchedulerConfiguration, document.data).profile_specs()
+    notes: list[str] = []
+    applied = as_applied(documents, namespace, live or (), notes)
     items = {identity(manifest): Item.of(manifest) for manifest in live or ()}
-    notes = []
-    read = _KINDS | {(watch.api_version, watch.kind) for watch in Watched(installed())}
-    unread: dict[str, None] = {}
-    for each in as_applied(documents, namespace, live or ()):
-        item, key = Item.of(each.data, each.origin), identity(each.data)
-        versions = (each.data["apiVersion"], f"{key[0]}/*")
-        if not (item.view or template_path(each.data) or any((one, key[1]) in read for one in versions)):
-            if item.is_new or any(kind == key[1] for _, kind in read):
-                unread[f"{key[1]} ({each.data['apiVersion']})"] = None
-            continue
-        if item.is_new:
-            item.arrival = _arrival(item, each.origin)
-        if key in items and item.is_new and template_path(each.data) and each.origin.kind == key[1]:
-            notes.append(
-                f"The {key[1]} {key[2]}/{key[3]} exists already. Its pods stay, and the file's come on top."
-            )
-        items[key] = item
-    if unread:
-        notes.append(f"These kinds are passed over, with any pods that they would make: {', '.join(unread)}.")
+    items |= _items(applied, notes)
     _refuse_copies(items.values())
     scenario = Scenario(list(items.values()), time.time(), configured, notes)
+    if waits := {each.data["metadata"]["uid"]: each.wait for each in applied if each.wait}:
+        groups = (item.view for item in scenario.items if isinstance(item.view, PodGroup))
+        endless = endless_waits(scenario.pods, groups, waits, notes)
+        scenario.items = [
+            item for item in scenario.items if waits.get(item.manifest["metadata"].get("uid")) not in endless
+        ]
+    if exported := [item.manifest for item in scenario.items if item.origin and not item.is_new]:
+        notes += about_exports(exported, Owners(item.manifest for item in scenario.items), scenario.pods)
     if live is None:
         moments = (moment for pod in scenario.pods for moment in (pod.created, pod.started, pod.ended))
         scenario.start = max(filter(None, moments), default=EPOCH)
     return scenario
+
+
+def _items(applied: Sequence[Applied], notes: list[str]) -> dict[Identity, Item]:
+    """Those of the objects that bear on scheduling."""
+    read = _KINDS | {(watch.api_version, watch.kind) for watch in Watched(installed())}
+    items, new, unread = {}, [], []
+    for each in applied:
+        item, key = Item.of(each.data, each.origin, each.at), identity(each.data)
+        group, kind = key[:2]
+        if (
+            item.view
+            or is_workload(each.data)
+            or read & {(each.data["apiVersion"], kind), (f"{group}/*", kind)}
+        ):
+            items[key] = item
+            if item.is_new:
+                item.arrival = _arrival(item, each.origin)
+                new += [each] if each.is_given else []
+        elif each.is_given and (item.is_new or any(kind == known for _, known in read)):
+            unread.append(each.data)
+    notes += about_new_objects(new) + about_unread(unread)
+    return items
 
 
 def _refuse_copies(items: Iterable[Item]) -> None:

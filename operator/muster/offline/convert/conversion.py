@@ -3,23 +3,26 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from muster.api.configuration import CONFIGURATION_GROUP, CONFIGURATION_KIND, KubeSchedulerConfiguration
 from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted
 from muster.api.names import API_VERSION, DEFAULT_SCHEDULER_NAME, KUBE_SCHEDULER_NAME
 from muster.api.profile import ProfileSpec
 from muster.errors import UserError
+from muster.offline.convert import alpha
 from muster.offline.convert.policy import Origin, Policy, Translation
 from muster.offline.convert.retired import modernized
 from muster.offline.convert.trimming import trimmed
-from muster.offline.files.documents import Document, parse_documents
+from muster.offline.files.documents import Document
+from muster.offline.files.embedded import embedded
 from muster.offline.files.fields import Fields, Json, without
 
-_VERSIONS = ("v1beta1", "v1beta2", "v1beta3", "v1")
-_RETIRED_FIELDS = ("healthzBindAddress", "metricsBindAddress")
+_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1beta3", "v1")
+_RETIRED_FIELDS = ("healthzBindAddress", "metricsBindAddress", "bindTimeoutSeconds")
 _PROFILE_FIELDS = ("apiVersion", "kind", "profiles", "extenders", "percentageOfNodesToScore")
 _PROCESS_FIELDS = ("leaderElection", "clientConnection", "podInitialBackoffSeconds", "podMaxBackoffSeconds")
+_OLD_WEIGHTS = "default weights were 1; now TaintToleration has 3, and both affinities 2"
 _MENTIONS_A_SOURCE = re.compile(rf"\b({CONFIGURATION_KIND}|Policy|predicates|priorities|extenders)\b")
 
 
@@ -43,13 +46,7 @@ class _Source:
 def convert(documents: Sequence[Document], source: str) -> Conversion:
     """Converts each configuration and Policy in `documents`, or in their ConfigMaps. Raises UserError."""
     conversion = Conversion()
-    sources: list[_Source] = []
-    for document in _unwrapped(documents):
-        with document.blamed():
-            if document.kind == CONFIGURATION_KIND:
-                sources += _from_configuration(document, conversion.notices)
-            elif _is_policy(document):
-                sources.append(_from_policy(document, conversion.notices))
+    sources = _sources(list(_unwrapped(documents)), conversion.notices)
     if not sources:
         kinds = list(dict.fromkeys(quoted(document.kind) for document in documents if document.kind))
         raise UserError(
@@ -74,14 +71,44 @@ def convert(documents: Sequence[Document], source: str) -> Conversion:
 
 def _unwrapped(documents: Sequence[Document]) -> Iterator[Document]:
     for document in documents:
-        if document.kind != "ConfigMap":
-            yield document
-            continue
+        yield from embedded(document, _MENTIONS_A_SOURCE) if document.kind == "ConfigMap" else [document]
+
+
+def _sources(documents: Sequence[Document], notices: list[str]) -> list[_Source]:
+    """A v1alpha1 configuration and the Policy that it names are one source."""
+    policies = list(filter(_is_policy, documents))
+    named: dict[int, Document] = {}
+    for document in documents:
         with document.blamed():
-            entries = Fields(document.data).string_map("data")
-        for key, text in entries.items():
-            if _MENTIONS_A_SOURCE.search(text):
-                yield from parse_documents(text, f"{document.source}[{key}]")
+            if _is_v1alpha1(document) and alpha.names_a_policy(Fields(document.data)):
+                named[id(document)] = _policy_of(document, policies)
+    sources: list[_Source] = []
+    for document in documents:
+        with document.blamed():
+            if _is_v1alpha1(document):
+                sources.append(_from_v1alpha1(document, named.get(id(document)), notices))
+            elif document.kind == CONFIGURATION_KIND:
+                sources += _from_configuration(document, notices)
+            elif _is_policy(document) and all(document is not each for each in named.values()):
+                sources.append(_from_policy(document, notices))
+    return sources
+
+
+def _is_v1alpha1(document: Document) -> bool:
+    versions = (f"{CONFIGURATION_GROUP}/v1alpha1", "componentconfig/v1alpha1")
+    return document.kind == CONFIGURATION_KIND and document.api_version in versions
+
+
+def _policy_of(configuration: Document, policies: list[Document]) -> Document:
+    """The only one, or else the one in the ConfigMap entry that has the name of the file."""
+    source = Fields(configuration.data).child("algorithmSource")
+    entry = source.child("policy", "file").get("path", "policy.cfg").rpartition("/")[2]
+    fitting = (
+        policies if len(policies) == 1 else [each for each in policies if each.source.endswith(f"[{entry}]")]
+    )
+    if len(fitting) != 1:
+        raise source.fault("policy", "names a Policy; put that one, and no other, in the same input")
+    return fitting[0]
 
 
 def _is_policy(document: Document) -> bool:
@@ -100,30 +127,49 @@ def _from_policy(document: Document, notices: list[str]) -> _Source:
     return _Source(parse(ProfileSpec, data), document, (), translation.origins)
 
 
-def _from_configuration(document: Document, notices: list[str]) -> Iterator[_Source]:
-    def note(key: str, message: str) -> None:
-        notices.append(document.describe(Fault((key,), message)))
+def _from_v1alpha1(document: Document, policy: Document | None, notices: list[str]) -> _Source:
+    _note_left_out(document, alpha.READ_IN_V1ALPHA1, notices)
+    if policy is None:
+        notices.append(document.describe(Fault(("apiVersion",), _OLD_WEIGHTS)))
+        spec = parse(ProfileSpec, alpha.only_profile(Fields(document.data), {}))
+        return _Source(spec, document, (), _origins(spec, ()))
+    with policy.blamed():
+        base = _from_policy(policy, notices)
+    profile = alpha.only_profile(Fields(document.data), base.spec.model_dump(exclude_defaults=True))
+    return replace(base, spec=parse(ProfileSpec, profile))
 
+
+def _note_left_out(document: Document, read: Sequence[str], notices: list[str]) -> None:
+    for key in document.data:
+        if key in _PROCESS_FIELDS:
+            message = "is left out, being no part of a profile; `muster run --config` reads it"
+            notices.append(document.describe(Fault((key,), message)))
+        elif key not in read:
+            notices.append(document.describe(Fault((key,), "has no equivalent, and is left out")))
+
+
+def _from_configuration(document: Document, notices: list[str]) -> Iterator[_Source]:
     group, _, version = document.api_version.partition("/")
     if group != CONFIGURATION_GROUP or version not in _VERSIONS:
         wanted = f"{CONFIGURATION_GROUP}/ and one of {', '.join(_VERSIONS)}"
         raise Fields({}).fault("apiVersion", f"must be {wanted}, not {quoted(document.api_version)}")
-    if version in ("v1beta1", "v1beta2"):
-        note("apiVersion", "default weights were 1; now TaintToleration has 3, and both affinities 2")
+    if version in ("v1alpha2", "v1beta1", "v1beta2"):
+        notices.append(document.describe(Fault(("apiVersion",), _OLD_WEIGHTS)))
 
     # The process's settings are not converted, so their retired forms need not parse.
-    current = without(document.data, [(key,) for key in _RETIRED_FIELDS + _PROCESS_FIELDS])
+    settings = ("disablePreemption",) if version == "v1alpha2" else ()
+    current = without(document.data, [(key,) for key in _RETIRED_FIELDS + _PROCESS_FIELDS + settings])
     configuration = parse(KubeSchedulerConfiguration, current | {"apiVersion": f"{group}/v1"})
-    for key in document.data:
-        if key in _PROCESS_FIELDS:
-            note(key, "is left out, being no part of a profile; `muster run --config` reads it")
-        elif key not in _PROFILE_FIELDS:
-            note(key, "has no equivalent, and is left out")
+    _note_left_out(document, _PROFILE_FIELDS + settings, notices)
 
     shared = [extender.model_dump(exclude_defaults=True) for extender in configuration.extenders]
     keyless = parse(ProfileSpec, {"extenders": _without_keys(shared, document, notices)}).extenders
     specs = configuration.model_copy(update={"extenders": keyless}).profile_specs()
-    for index, spec in enumerate(specs.values()):
+    for index, written in enumerate(specs.values()):
+        profile = alpha.with_preemption_setting(
+            Fields(document.data), written.model_dump(exclude_defaults=True)
+        )
+        spec = parse(ProfileSpec, profile)
         yield _Source(spec, document, ("profiles", index), _origins(spec, ("profiles", index)))
 
 

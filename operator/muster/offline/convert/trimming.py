@@ -2,12 +2,17 @@
 
 from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, path_text
 from muster.api.profile import ProfileSpec
-from muster.framework.profile import assemble
+from muster.framework.profile import Profile, assemble
 from muster.offline.convert.retired import Note
 from muster.offline.files.fields import Json, without
 from muster.plugins.registry import installed
 
 _INDISPENSABLE = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
+_IF_EMPTY = {
+    "filter": "takes any node for any pod",
+    "postFilter": "never preempts",
+    "score": "prefers no node",
+}
 
 
 def trimmed(name: str, spec: Json, note: Note) -> Json:
@@ -30,9 +35,19 @@ def trimmed(name: str, spec: Json, note: Note) -> Json:
                 raise InvalidSpec(_by_name(spec, fault) for fault in error.faults) from None
             spec = shorter
         else:
-            if all(each.plugin.name != "Coscheduling" for each in profile.points["permit"]):
-                note("Coscheduling", "does not run at permit, so this profile ignores gangs")
+            _note_what_is_lacking(profile, note)
             return spec
+
+
+def _note_what_is_lacking(profile: Profile, note: Note) -> None:
+    """What a source disables for the sake of a plugin stays disabled when that plugin is left out."""
+    running = {point: {each.plugin.name for each in enabled} for point, enabled in profile.points.items()}
+    if "Coscheduling" not in running["permit"]:
+        note("Coscheduling", "does not run at permit, so this profile ignores gangs")
+    running["postFilter"].discard("DynamicResources")  # It frees claims, and evicts no pod.
+    for point, outcome in _IF_EMPTY.items():
+        if not running[point]:
+            note(point, f"is left without its plugins, so this profile {outcome} unless you enable some")
 
 
 def _cut(spec: Json, fault: Fault, note: Note) -> FieldPath:

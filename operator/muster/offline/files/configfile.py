@@ -28,7 +28,7 @@ def check_version(document: Document) -> None:
     cure = "`muster convert` turns it into SchedulingProfiles"
     if document.kind in ("Policy", "ConfigMap"):
         raise InvalidSpec([Fault(("kind",), f"a {document.kind} is not a {CONFIGURATION_KIND}; {cure}")])
-    if document.api_version.startswith(f"{CONFIGURATION_GROUP}/v1beta"):
+    if document.api_version.startswith((f"{CONFIGURATION_GROUP}/v1alpha", f"{CONFIGURATION_GROUP}/v1beta")):
         raise InvalidSpec([Fault(("apiVersion",), f"this version is retired; {cure}")])
 
 

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from muster.api.faults import Fault, FieldPath, InvalidSpec, quoted
 from muster.errors import UserError
+from muster.offline.files.fields import Fields, Json
 from muster.offline.files.spans import Span
 from muster.offline.files.syntax import Malformed, values
 
@@ -57,6 +58,12 @@ class Document:
         except InvalidSpec as error:
             faults = sorted(error.faults, key=lambda fault: self.line(fault.path))
             raise UserError("\n".join(map(self.describe, faults))) from None
+
+
+def is_applied(manifest: Json) -> bool:
+    """Whether the object came out of an API server, which has already filled it in."""
+    metadata = Fields(manifest).child("metadata")
+    return metadata.has("uid") and (metadata.has("creationTimestamp") or metadata.has("resourceVersion"))
 
 
 def read_documents(paths: Iterable[str | Path]) -> list[Document]:

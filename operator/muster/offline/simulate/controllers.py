@@ -6,10 +6,11 @@ from collections import Counter
 from muster.objects.pod import Pod
 from muster.offline.cluster.defaults import Defaults
 from muster.offline.cluster.scenario import Item, Scenario
-from muster.offline.cluster.workloads import MAX_REPLICAS, claims_for
 from muster.offline.files.fields import Fields, Json, copied
-
-_INDEX = "batch.kubernetes.io/job-completion-index"
+from muster.offline.workloads.claims import claims_for
+from muster.offline.workloads.expansion import MAX_PODS
+from muster.offline.workloads.kubernetes import COMPLETION_INDEX
+from muster.offline.workloads.table import workload_kind
 
 
 class Controllers:
@@ -34,7 +35,7 @@ class Controllers:
                 job, uid = Fields(item.manifest), item.manifest["metadata"]["uid"]
                 with item.blamed():
                     begun = job.child("status").get("succeeded", 0) + active[uid]
-                    self._indexes[uid] = range(begun, job.child("spec").get("completions", 0))[:MAX_REPLICAS]
+                    self._indexes[uid] = range(begun, job.child("spec").get("completions", 0))[:MAX_PODS]
 
     @property
     def pods_to_come(self) -> int:
@@ -44,7 +45,8 @@ class Controllers:
         """What comes in place of an evicted pod."""
         if pod.controller is None or pod.controller.kind == "Node":
             return []
-        keeps_name = pod.controller.kind == "StatefulSet"
+        workload = workload_kind(pod.controller.api_version, pod.controller.kind)
+        keeps_name = workload is not None and workload.keeps_pod_names
         return self._copy(model, pod.name if keeps_name else self._name(pod, pod.controller.name), None)
 
     def follow(self, pod: Pod, model: Item) -> list[Item]:
@@ -68,10 +70,10 @@ class Controllers:
         metadata: Json = {key: copied(old[key]) for key in kept if old.get(key)}
         metadata |= {"name": name, "uid": str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(f"{old['uid']}/{name}")))}
         for marks in (metadata.get("labels", {}), metadata.get("annotations", {})):
-            if index is not None and _INDEX in marks:
-                marks[_INDEX] = str(index)
+            if index is not None and COMPLETION_INDEX in marks:
+                marks[COMPLETION_INDEX] = str(index)
         spec = {key: value for key, value in model.manifest["spec"].items() if key != "nodeName"}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {}}
         with model.blamed():
-            claims = claims_for(pod, self._templates, self._defaults)
-        return [Item.of(each, model.origin) for each in (*claims, pod)]
+            claims = [self._defaults.apply(claim) for claim in claims_for(pod, self._templates)]
+        return [Item.of(each, model.origin, model.at) for each in (*claims, pod)]

@@ -2,7 +2,8 @@ import pytest
 
 from muster.errors import UserError
 from muster.offline.cluster.scenario import compose
-from muster.offline.explain.explanation import brought_by, explain, gang_named, pod_named
+from muster.offline.explain.explanation import explain
+from muster.offline.explain.subjects import brought_by, finder
 from tests.builders import ZONE, deployment, job, node, pod, pod_group, profile
 from tests.offline.scenes import PACK, documents, dumped, scenario, task
 
@@ -12,7 +13,7 @@ TAINT = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}
 def about(name, *manifests, **options):
     given = scenario(*manifests)
     kind, _, name = name.partition("/")
-    subjects = {"pod": pod_named, "gang": gang_named}[kind](given, "default", name)
+    subjects = finder(kind)(given, "default", name)
     [finding] = explain(given, subjects, **options).findings
     return finding
 

@@ -9,6 +9,7 @@ from muster.offline.simulate.simulation import simulate
 from muster.sandbox import lifecycle
 from muster.sandbox.nodes import gpu_class, gpu_slice
 from tests.builders import GPU, deployment, job, manifest, node, pod, pod_group, profile, stateful_set
+from tests.offline.operators import pytorch_job
 from tests.offline.scenes import PACK, SPREAD, arriving, dumped, scenario, task, with_device
 
 
@@ -107,6 +108,16 @@ def test_an_evicted_pod_comes_back_if_it_has_a_controller(victim, comeback):
     assert [(each.arrived, each.bound) for each in successors] == ([(comeback, 100)] if comeback else [])
 
 
+def test_an_operator_brings_an_evicted_pod_back_under_its_name():
+    victim = pytorch_job("v", Master=(1, pod("v", "3")))
+    result = run(node("a"), victim, arriving(10, task("urgent", 60, "3", priority=9)))
+    assert [(each.name, each.bound) for each in result.pods] == [
+        ("v-master-0", 0),
+        ("urgent", 40),
+        ("v-master-0", 100),
+    ]
+
+
 def test_a_dump_goes_on_from_its_last_date():
     running = dumped(pod("old", "3", node="a", activeDeadlineSeconds=100), startTime="2030-01-01T00:00:00Z")
     done = dumped(pod("done", "3", node="a"), phase="Succeeded")
@@ -188,7 +199,11 @@ def test_volumes_are_provisioned(mode):
     spec = {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"]}
     claim = {"metadata": {"name": "data"}, "spec": spec | {"resources": {"requests": {"storage": "1Gi"}}}}
     result = simulate(
-        scenario(node("a", zone="x"), storage, stateful_set("db", 2, volumeClaimTemplates=[claim]))
+        scenario(
+            node("a", zone="x"),
+            storage,
+            stateful_set("db", 2, podManagementPolicy="Parallel", volumeClaimTemplates=[claim]),
+        )
     )
     assert [each.node for each in result.runs[0].pods] == ["a", "a"]
     assert "provisioned at once" in result.notes[0]
@@ -226,8 +241,8 @@ def test_kinds_that_are_not_read_are_named():
     agents = deployment("agent", 1) | {"kind": "DaemonSet"}
     knative = manifest("serving.knative.dev/v1", "Service", "web", spec={"selector": 1})
     assert simulate(scenario(node("a"), agents, knative)).notes == [
-        "These kinds are passed over, with any pods that they would make: "
-        "DaemonSet (apps/v1), Service (serving.knative.dev/v1)."
+        "These are passed over, with any pods that they would make: "
+        "DaemonSet agent (apps/v1); Service web (serving.knative.dev/v1)."
     ]
 
 

@@ -10,8 +10,9 @@ from muster.offline.files.syntax import as_yaml
 from muster.offline.validate import validate
 from tests.builders import manifest, pod
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples/convert").iterdir())
+EXAMPLES = sorted((Path(__file__).parents[3] / "examples/convert").iterdir())
 SHAPE = [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}]
+FROM_A_FILE = {"policy": {"file": {"path": "/etc/scheduler/packing.json"}}}
 GPUS = [{"name": "nvidia.com/gpu", "weight": 3}]
 
 
@@ -234,6 +235,51 @@ def test_a_profile_that_ignores_gangs_is_pointed_out():
     assert "ignores gangs" in Converted(with_profile(permit={"disabled": refs("*")})).notices
 
 
+@pytest.mark.parametrize(
+    ("plugins", "outcome"),
+    [
+        ({"postFilter": {"enabled": refs("Quota"), "disabled": refs("*")}}, "never preempts"),
+        ({"multiPoint": {"enabled": refs("Quota"), "disabled": refs("DefaultPreemption")}}, "never preempts"),
+        ({"score": {"enabled": refs("Load"), "disabled": refs("*")}}, "prefers no node"),
+        ({"filter": {"enabled": refs("Mine"), "disabled": refs("*")}}, "takes any node for any pod"),
+    ],
+)
+def test_a_point_whose_replacement_is_left_out_is_pointed_out(plugins, outcome):
+    assert f"so this profile {outcome}" in Converted(with_profile(**plugins)).notices
+    assert "so this profile" not in Converted(with_profile(score={"enabled": refs("Load")})).notices
+
+
+def test_a_v1alpha1_configuration_and_the_policy_that_it_names_are_one_profile():
+    packing, other = policy(priorities=refs(MostRequestedPriority=2)), policy(priorities=[])
+    settings = {"schedulerName": "second", "algorithmSource": FROM_A_FILE, "disablePreemption": True}
+    entries = {"a.yaml": configuration("v1alpha1", **settings), "other.json": other, "packing.json": packing}
+    result = Converted(manifest("v1", "ConfigMap", "c", data={k: json.dumps(v) for k, v in entries.items()}))
+    assert [each["spec"]["schedulerName"] for each in result.profiles] == ["second", "muster"]
+    assert (result.at("score"), result.args) == ({"NodeResourcesFit": 2}, Converted(packing).args)
+    assert list(result.at("postFilter", "disabled")) == ["DefaultPreemption"]
+
+
+def test_the_settings_of_the_alpha_versions_become_plugins():
+    first = Converted(
+        configuration(
+            "v1alpha1",
+            algorithmSource={"provider": "ClusterAutoscalerProvider"},
+            hardPodAffinitySymmetricWeight=7,
+            bindTimeoutSeconds=5,
+        )
+    )
+    assert first.args == {
+        "InterPodAffinity": {"hardPodAffinityWeight": 7},
+        "NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}},
+    }
+    assert "bindTimeoutSeconds: has no equivalent" in first.notices
+    second = Converted(configuration("v1alpha2", disablePreemption=True, profiles=[{"schedulerName": "a"}]))
+    assert second.spec == {
+        "schedulerName": "a",
+        "plugins": {"postFilter": {"disabled": refs("DefaultPreemption")}},
+    }
+
+
 def test_names():
     names = ("default-scheduler", "GPU_packer", "gpu-packer")
     result = Converted(configuration(profiles=[{"schedulerName": name} for name in names]), policy())
@@ -257,7 +303,15 @@ def test_a_config_map_gives_what_its_content_gives():
     [
         ([pod("a")], "f: found no KubeSchedulerConfiguration"),
         ([manifest("kyverno.io/v1", "Policy", "a")], "f: found no KubeSchedulerConfiguration"),
-        ([configuration("v1alpha1")], "f:1: apiVersion: must be"),
+        ([configuration("v2")], "f:1: apiVersion: must be"),
+        (
+            [configuration("v1alpha1", algorithmSource=FROM_A_FILE)],
+            "f:4: algorithmSource.policy: names a Policy",
+        ),
+        (
+            [configuration("v1alpha1", algorithmSource={"provider": "Mine"})],
+            "algorithmSource.provider: must be",
+        ),
         ([policy(priorites=[])], 'f:3: priorites: unknown field (did you mean "priorities"?)'),
         (
             [with_profile({"InterPodAffinity": {"hardPodAffinityWeight": 101}})],

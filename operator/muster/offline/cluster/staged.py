@@ -1,0 +1,56 @@
+"""Pods that their controller creates only once others have started.
+
+Offline they are created with the rest. That would hide a deadlock: a gang whose quorum needs a pod that
+waits for the gang's own members never starts. So those pods, and all that wait for them, are left out.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import TopologicalSorter
+
+from muster.objects.group import GangKey, GangSpec, PodGroup, gang_key
+from muster.objects.pod import Pod
+from muster.offline.workloads.expansion import Wait
+
+
+def endless_waits(
+    pods: Sequence[Pod], groups: Iterable[PodGroup], waits: Mapping[str, Wait], notes: list[str]
+) -> set[Wait]:
+    """Those of `waits`, which are by UID, that never end. Each cause of a wait gets a note."""
+    members = {pod.uid: key for pod in pods if not pod.finished and (key := gang_key(pod))}
+    awaited = _awaited_gangs(waits, members)
+    # muster's PodGroup wins over the community's of the same name.
+    specs = {group.key: group.spec for group in sorted(groups, key=lambda group: not group.is_community)}
+    early: Counter[GangKey] = Counter()
+    staged = set()
+    for pod in pods:
+        if key := members.get(pod.uid):
+            if pod.uid in waits and key in awaited[waits[pod.uid]]:
+                staged.add(key)
+            else:
+                early[key] += 1
+            if key.controller_uid and key not in specs:
+                specs[key] = GangSpec.from_annotations(pod)
+    stuck = {key for key in staged if key in specs and early[key] < specs[key].min_member}
+
+    endings = {wait.cause: "Here they are all created at once" for wait in waits.values()}
+    endless = [wait for wait in waits.values() if awaited[wait] & stuck]
+    for wait in endless:
+        key = min(awaited[wait] & stuck)
+        endings[wait.cause] = (
+            f"The gang {key} then has {early[key]} of the {specs[key].min_member} members that it needs, "
+            "and never starts"
+        )
+    notes += (f"{cause}. {ending}." for cause, ending in endings.items())
+    return set(endless)
+
+
+def _awaited_gangs(waits: Mapping[str, Wait], members: Mapping[str, GangKey]) -> dict[Wait, set[GangKey]]:
+    """For each wait, the gangs that must start before it ends."""
+    uids = {wait: [pod.data["metadata"]["uid"] for pod in wait.pods] for wait in set(waits.values())}
+    earlier = {wait: {waits[uid] for uid in uids[wait] if uid in waits} for wait in uids}
+    awaited: dict[Wait, set[GangKey]] = {}
+    for wait in TopologicalSorter(earlier).static_order():
+        own = {members[uid] for uid in uids[wait] if uid in members}
+        awaited[wait] = own.union(*(awaited[each] for each in earlier[wait]))
+    return awaited
