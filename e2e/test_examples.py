@@ -86,3 +86,17 @@ def test_topology_takes_one_rack_or_else_one_zone(cluster, racks, chosen):
     arrange(cluster, *(node(rack, gpus=gpus, zone=rack[:4], rack=rack) for rack, gpus in racks.items()))
     apply(cluster, "gangs/topology.yaml")
     assert set(nodes_of(pods_in(cluster, "Running", 4))) == chosen
+
+
+def test_a_job_for_kueue_starts_whole_once_it_is_resumed(cluster):
+    """The test stands in for Kueue, which admits a Job by resuming it."""
+    arrange(cluster, node("a", cpu="1"))
+    apply(cluster, "kueue/profile.yaml")
+    apply(cluster, "kueue/job.yaml")
+    cluster.wait(lambda: cluster.condition("Job", "queued", "Suspended")["status"] == "True")
+    cluster.patch("Job", "queued", {"spec": {"suspend": False}})
+    cluster.wait_unschedulable(names(pods_in(cluster, "Pending", 3))[0], saying="2 of 3 members fit")
+    assert cluster.placements() == {}
+
+    cluster.create(node("b"))
+    pods_in(cluster, "Running", 3)
