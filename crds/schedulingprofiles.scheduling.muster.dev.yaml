@@ -675,6 +675,145 @@ spec:
                               maximum: 2147483647
                               minimum: 0
                         maxItems: 256
+                  placementGenerate:
+                    description: A point of kube-scheduler's own gangs, which are off by default. Nothing can be
+                      enabled here.
+                    type: object
+                    properties:
+                      enabled:
+                        description: Plugins to run besides the defaults, or defaults to run with another weight.
+                        type: array
+                        items:
+                          description: A plugin, by the name under which it is installed.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The plugin's name; `muster plugins` lists them. Under `disabled`, "*"
+                                means all the defaults.
+                              type: string
+                              maxLength: 253
+                              minLength: 1
+                            weight:
+                              description: What the plugin's score is multiplied by. Absent or 0 means 1.
+                              type: integer
+                              maximum: 2147483647
+                              minimum: 0
+                        maxItems: 256
+                      disabled:
+                        description: Default plugins not to run.
+                        type: array
+                        items:
+                          description: A plugin, by the name under which it is installed.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The plugin's name; `muster plugins` lists them. Under `disabled`, "*"
+                                means all the defaults.
+                              type: string
+                              maxLength: 253
+                              minLength: 1
+                            weight:
+                              description: What the plugin's score is multiplied by. Absent or 0 means 1.
+                              type: integer
+                              maximum: 2147483647
+                              minimum: 0
+                        maxItems: 256
+                  placementScore:
+                    description: As placementGenerate.
+                    type: object
+                    properties:
+                      enabled:
+                        description: Plugins to run besides the defaults, or defaults to run with another weight.
+                        type: array
+                        items:
+                          description: A plugin, by the name under which it is installed.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The plugin's name; `muster plugins` lists them. Under `disabled`, "*"
+                                means all the defaults.
+                              type: string
+                              maxLength: 253
+                              minLength: 1
+                            weight:
+                              description: What the plugin's score is multiplied by. Absent or 0 means 1.
+                              type: integer
+                              maximum: 2147483647
+                              minimum: 0
+                        maxItems: 256
+                      disabled:
+                        description: Default plugins not to run.
+                        type: array
+                        items:
+                          description: A plugin, by the name under which it is installed.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The plugin's name; `muster plugins` lists them. Under `disabled`, "*"
+                                means all the defaults.
+                              type: string
+                              maxLength: 253
+                              minLength: 1
+                            weight:
+                              description: What the plugin's score is multiplied by. Absent or 0 means 1.
+                              type: integer
+                              maximum: 2147483647
+                              minimum: 0
+                        maxItems: 256
+                  podGroupPostFilter:
+                    description: As placementGenerate.
+                    type: object
+                    properties:
+                      enabled:
+                        description: Plugins to run besides the defaults, or defaults to run with another weight.
+                        type: array
+                        items:
+                          description: A plugin, by the name under which it is installed.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The plugin's name; `muster plugins` lists them. Under `disabled`, "*"
+                                means all the defaults.
+                              type: string
+                              maxLength: 253
+                              minLength: 1
+                            weight:
+                              description: What the plugin's score is multiplied by. Absent or 0 means 1.
+                              type: integer
+                              maximum: 2147483647
+                              minimum: 0
+                        maxItems: 256
+                      disabled:
+                        description: Default plugins not to run.
+                        type: array
+                        items:
+                          description: A plugin, by the name under which it is installed.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The plugin's name; `muster plugins` lists them. Under `disabled`, "*"
+                                means all the defaults.
+                              type: string
+                              maxLength: 253
+                              minLength: 1
+                            weight:
+                              description: What the plugin's score is multiplied by. Absent or 0 means 1.
+                              type: integer
+                              maximum: 2147483647
+                              minimum: 0
+                        maxItems: 256
               pluginConfig:
                 description: Arguments for plugins, at most one entry for each.
                 type: array

@@ -115,3 +115,22 @@ def test_an_infeasible_resize_of_a_container_that_had_no_requests_takes_nothing(
         "conditions": [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}],
     }
     assert requests(status, cpu=64).get("cpu") == 0
+
+
+@pytest.mark.parametrize(
+    ("actuated", "allocated", "pending", "millicores"),
+    [
+        pytest.param("1", "1", None, 2000, id="growing"),
+        pytest.param("3", "2", None, 3000, id="shrinking"),
+        pytest.param("1", "4", None, 4000, id="allocated is largest"),
+        pytest.param("1", "1", "Infeasible", 1000, id="infeasible"),
+        pytest.param(None, "4", None, 2000, id="not running"),
+    ],
+)
+def test_a_pod_being_resized_to_2_cpus_at_pod_level(actuated, allocated, pending, millicores):
+    status = {
+        "allocatedResources": {"cpu": allocated},
+        "resources": actuated and {"requests": {"cpu": actuated}},
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": pending}] if pending else [],
+    }
+    assert requests(status, cpu="100m", resources={"requests": {"cpu": "2"}}).get("cpu") == millicores

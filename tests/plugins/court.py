@@ -4,6 +4,7 @@ import pytest
 
 from muster.api.faults import InvalidSpec, parse
 from muster.api.profile import ProfileSpec
+from muster.api.releases import BASELINE
 from muster.framework.attempt import Attempt
 from muster.framework.profile import assemble
 from muster.objects.pod import Pod
@@ -28,8 +29,8 @@ def refusal(spec):
 class Hearing:
     """The keywords are the arguments of plugins, by name."""
 
-    def __init__(self, pod, *cluster, profile=None, **args):
-        world = World(*cluster, profiles={"muster": profile or configured(**args)})
+    def __init__(self, pod, *cluster, profile=None, release=BASELINE, **args):
+        world = World(*cluster, profiles={"muster": profile or configured(**args)}, release=release)
         self._nodes = world.scheduler.cluster.nodes
         self.attempt = Attempt(world.scheduler.frameworks["muster"], Pod.parse(pod))
         self.diagnosis = self.attempt.diagnose()

@@ -71,6 +71,12 @@ class Plugins(Model):
     """Plugins that bind the pod. The first that takes it decides."""
     post_bind: PluginSet = PluginSet()
     """Plugins that are told of a successful binding."""
+    placement_generate: PluginSet = PluginSet()
+    """A point of kube-scheduler's own gangs, which are off by default. Nothing can be enabled here."""
+    placement_score: PluginSet = PluginSet()
+    """As placementGenerate."""
+    pod_group_post_filter: PluginSet = PluginSet()
+    """As placementGenerate."""
 
 
 def _deeper_than(limit: int, value: object) -> bool:

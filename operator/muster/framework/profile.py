@@ -12,6 +12,17 @@ from muster.api.profile import PluginRef, PluginSet, ProfileSpec
 from muster.api.releases import BASELINE, Release
 from muster.framework.plugin import EXTENSION_POINTS, Plugin, QueueSortPlugin
 
+# What later releases of kube-scheduler have only behind feature gates that are off by default.
+_GATED_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
+_GATED_PLUGINS = {
+    "GangScheduling": "GenericWorkload",
+    "TopologyPlacementGenerator": "TopologyAwareWorkloadScheduling",
+    "PodGroupPodsCount": "TopologyAwareWorkloadScheduling",
+    "DeferredPodScheduling": "InPlacePodVerticalScalingSchedulerPreemption",
+}
+# Kubernetes 1.37 lets a profile name these, at a point where they change no decision.
+_WITHOUT_EFFECT = {("preFilter", name) for name in ("NodeName", "NodeUnschedulable", "TaintToleration")}
+
 
 @dataclass(frozen=True)
 class Registry:
@@ -45,6 +56,11 @@ def assemble(scheduler_name: str, spec: ProfileSpec, registry: Registry) -> Prof
     """Raises InvalidSpec with every fault. Paths start at the spec."""
     sets = {point: getattr(spec.plugins, to_snake(point)) for point in ("multiPoint", *EXTENSION_POINTS)}
     faults = [fault for point in sets for fault in _check_set(point, sets[point], registry)]
+    faults += (
+        Fault(("plugins", point, "enabled", index, "name"), f"muster does not implement the point {point}")
+        for point in _GATED_POINTS
+        for index, _ in enumerate(getattr(spec.plugins, to_snake(point)).enabled)
+    )
     args = _configured_args(spec, registry, faults)
     refuse(faults)
 
@@ -53,6 +69,7 @@ def assemble(scheduler_name: str, spec: ProfileSpec, registry: Registry) -> Prof
         point: [
             Enabled(registry.plugins[ref.name], ref.weight or 1)
             for ref in _expand(point, sets[point], multi_point, registry)
+            if (point, ref.name) not in _WITHOUT_EFFECT
         ]
         for point in EXTENSION_POINTS
     }
@@ -89,7 +106,10 @@ def _check_set(point: str, plugins: PluginSet, registry: Registry) -> Iterator[F
         plugin = registry.plugins.get(ref.name)
         if plugin is None:
             yield Fault(path, _unknown(ref.name, registry))
-        elif not issubclass(plugin, EXTENSION_POINTS.get(point, Plugin)):
+        elif (
+            not issubclass(plugin, EXTENSION_POINTS.get(point, Plugin))
+            and (point, ref.name) not in _WITHOUT_EFFECT
+        ):
             offered = ", ".join(name for name, kind in EXTENSION_POINTS.items() if issubclass(plugin, kind))
             yield Fault(path, f"{ref.name} does not extend {point}; it extends {offered}")
         elif index in repeated:
@@ -102,12 +122,14 @@ def _check_set(point: str, plugins: PluginSet, registry: Registry) -> Iterator[F
 def _is_misspelt(name: str, registry: Registry) -> bool:
     """It is harmless to disable or configure a plugin that is not here, unless another one was meant."""
     near = (known for known in registry.plugins if abs(len(known) - len(name)) <= 2)
-    return name not in registry.plugins and bool(suggestion(name, near))
+    return name not in registry.plugins and name not in _GATED_PLUGINS and bool(suggestion(name, near))
 
 
 def _unknown(name: str, registry: Registry) -> str:
     if name in registry.broken:
         return f"the plugin {name} is installed, but cannot be loaded: {registry.broken[name]}"
+    if name in _GATED_PLUGINS:
+        return f"muster does not implement {name}, which needs the feature gate {_GATED_PLUGINS[name]}"
     return f"unknown plugin {quoted(name)}{suggestion(name, registry.plugins)}"
 
 

@@ -26,6 +26,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     """CPU is in millicores."""
     images: Mapping[str, int]
     """The size in bytes of each image that the node has, under each of its names."""
+    declared_features: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, manifest: wire.Json) -> "Node":
@@ -48,4 +49,5 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
                 for image in node.status.images
                 for name in image.names or ()
             },
+            declared_features=tuple(map(sys.intern, node.status.declared_features or ())),
         )

@@ -7,7 +7,7 @@ import msgspec
 
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION
 from muster.objects import wire
-from muster.objects.requests import Requests, pod_requests, resized_containers
+from muster.objects.requests import Requests, resized_requests
 from muster.objects.selectors import Labels
 from muster.objects.shape import PodShape, shape_of
 from muster.objects.times import seconds
@@ -81,8 +81,8 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
     def of(cls, pod: wire.Pod) -> "Pod":
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         shape = shape_of(metadata.namespace, spec)
-        has_run = status.container_statuses or status.init_container_statuses
-        resized = resized_containers(pod) if has_run else None
+        has_run = status.container_statuses or status.init_container_statuses or status.resources
+        resized = resized_requests(pod) if has_run else None
         annotations = metadata.annotations or {}
         annotations.pop(_LAST_APPLIED, None)
         unscheduled = bound_at = preempted_by = None
@@ -105,7 +105,7 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
             created=seconds(metadata.creation_timestamp) or 0.0,
             deletion_deadline=seconds(metadata.deletion_timestamp),
             shape=shape,
-            requests=pod_requests(spec, resized) if resized else shape.requests,
+            requests=resized or shape.requests,
             scheduler_name=sys.intern(spec.scheduler_name),
             node_name=sys.intern(spec.node_name),
             priority=spec.priority,

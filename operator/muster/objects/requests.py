@@ -29,14 +29,23 @@ class Requests(Struct, frozen=True, cache_hash=True):
         return 0
 
 
-def pod_requests(spec: wire.PodSpec, resized: Mapping[str, _Millis] | None = None) -> Requests:
+def pod_requests(spec: wire.PodSpec) -> Requests:
+    return _requests(spec, {}, _pod_level(spec.resources.requests) if spec.resources else {})
+
+
+def resized_requests(pod: wire.Pod) -> Requests | None:
+    """What a pod takes while its status and its spec differ. None if they do not."""
+    containers = _resized_containers(pod)
+    pod_level = wanted = _pod_level(pod.spec.resources.requests) if pod.spec.resources else {}
+    if wanted and pod.status.resources:
+        pod_level = {} if _is_infeasible(pod) else wanted.copy()
+        for source in (pod.status.resources.requests, pod.status.allocated_resources or {}):
+            _raise(pod_level, _pod_level(source))
+    return _requests(pod.spec, containers, pod_level) if containers or pod_level != wanted else None
+
+
+def _requests(spec: wire.PodSpec, resized: Mapping[str, _Millis], pod_level: _Millis) -> Requests:
     """`resized` replaces the requests of the containers that it names."""
-    resized = resized or {}
-    pod_level = {
-        resource: amount
-        for resource, amount in _parse(spec.resources.requests if spec.resources else {}).items()
-        if resource in (CPU, MEMORY) or resource.startswith("hugepages-")
-    }
     actual = _containers(spec, resized, {}) | pod_level
     scored = non_zero = _containers(spec, resized, _ASSUMED)
     if pod_level:
@@ -53,7 +62,21 @@ def pod_requests(spec: wire.PodSpec, resized: Mapping[str, _Millis] | None = Non
     )
 
 
-def resized_containers(pod: wire.Pod) -> dict[str, _Millis]:
+def _pod_level(resources: wire.ResourceList) -> _Millis:
+    return {
+        resource: millis(quantity)
+        for resource, quantity in resources.items()
+        if resource in (CPU, MEMORY) or resource.startswith("hugepages-")
+    }
+
+
+def _is_infeasible(pod: wire.Pod) -> bool:
+    return any(
+        each.type == "PodResizePending" and each.reason == "Infeasible" for each in pod.status.conditions
+    )
+
+
+def _resized_containers(pod: wire.Pod) -> dict[str, _Millis]:
     """The requests in force of each running container for which they differ from its spec."""
     statuses = (*pod.status.container_statuses, *pod.status.init_container_statuses)
     actuated = {
@@ -67,11 +90,8 @@ def resized_containers(pod: wire.Pod) -> dict[str, _Millis]:
         sources = actuated.get(container.name)
         if sources is None or sources == (wanted, wanted):
             continue
-        infeasible = any(
-            each.type == "PodResizePending" and each.reason == "Infeasible" for each in pod.status.conditions
-        )
         largest = resized.setdefault(container.name, {})
-        for source in sources if infeasible else (wanted, *sources):
+        for source in sources if _is_infeasible(pod) else (wanted, *sources):
             _raise(largest, _parse(source))
     return resized
 

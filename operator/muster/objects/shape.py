@@ -32,6 +32,7 @@ class PodShape:
         "host_ports",
         "images",
         "node_affinity",
+        "node_features",
         "requests",
         "resource_claims",
         "resource_names",
@@ -58,6 +59,7 @@ class PodShape:
         self.images = tuple(container.image for container in containers)
         self.volumes: tuple[wire.Json, ...] = tuple(map(msgspec.to_builtins, volumes))
         self.resource_claims = spec.resource_claims
+        self.node_features = tuple(_node_features(spec))
         self.unsupported = tuple(_unsupported(spec, self.tolerations))
 
 
@@ -74,6 +76,8 @@ _shaping_fields = attrgetter(
     "tolerations",
     "topology_spread_constraints",
     "resource_claims",
+    "host_network",
+    "host_users",
     "workload_ref",
     "scheduling_group",
 )
@@ -94,6 +98,21 @@ def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
         for port in container.ports:
             if port.host_port > 0:
                 yield HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_ADDRESS)
+
+
+def _node_features(spec: wire.PodSpec) -> Iterator[str]:
+    """What the kubelet must declare, under its names."""
+    containers = (*spec.init_containers, *spec.containers)
+    if any(
+        rule.action == "RestartAllContainers"
+        for each in containers
+        for rule in each.restart_policy_rules or ()
+    ):
+        yield "RestartAllContainersOnContainerExits"
+    if spec.host_network and spec.host_users is False:
+        yield "UserNamespacesHostNetworkSupport"
+    if any(mount.bind_mount_options for each in containers for mount in each.volume_mounts or ()):
+        yield "VolumeBindMountOptions"
 
 
 def _unsupported(spec: wire.PodSpec, tolerations: Tolerations) -> Iterator[str]:

@@ -47,12 +47,22 @@ class Port(_Wire, frozen=True):
     protocol: str = ""
 
 
+class RestartRule(_Wire, frozen=True):
+    action: str = ""
+
+
+class Mount(_Wire, frozen=True):
+    bind_mount_options: tuple[Any, ...] | None = None
+
+
 class Container(_Wire, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = field(default_factory=Resources)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] | None = None
+    volume_mounts: tuple[Mount, ...] | None = None
 
 
 class Volume(_Wire, frozen=True):
@@ -91,6 +101,8 @@ class PodSpec(_Wire, frozen=True):
     topology_spread_constraints: tuple[Json, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[Json, ...] = ()
+    host_network: bool | None = None
+    host_users: bool | None = None
     # Kubernetes' own gang API, in later releases. Decoded so that such a pod can be refused.
     workload_ref: Json | None = None
     scheduling_group: Json | None = None
@@ -132,6 +144,8 @@ class PodStatus(_Wire, frozen=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[ClaimStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: ResourceList | None = None
 
 
 class Pod(_Wire, frozen=True):
@@ -159,6 +173,7 @@ class Image(_Wire, frozen=True):
 class NodeStatus(_Wire, frozen=True):
     allocatable: ResourceList = {}
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] | None = None
 
 
 class Node(_Wire, frozen=True):

@@ -8,18 +8,20 @@ from typing import Any
 
 from muster.api import selectors
 from muster.api.model import duration_text
+from muster.api.releases import NEWEST
 from muster.framework.plugin import EXTENSION_POINTS, Plugin
 from muster.framework.profile import Registry
 from muster.offline.files.fields import Json
 from muster.offline.result import Result
 from muster.plugins.registry import built_in
 
-_PREAMBLE = """\
+_PREAMBLE = f"""\
 # Plugin reference
 
 These are the built-in plugins, in the order in which they run. A profile starts with all of them enabled,
 and sets their arguments under `pluginConfig`. `muster plugins` lists the same, with any that
-[packages add](writing-plugins.md).
+[packages add](writing-plugins.md). The defaults are those of Kubernetes {NEWEST};
+[earlier releases](releases.md) differ a little.
 
 ```sh
 muster plugins
@@ -62,7 +64,7 @@ class Catalog(Result, kw_only=True):
 
 def catalog(registry: Registry) -> Catalog:
     weights = {ref.name: ref.weight for ref in registry.defaults}
-    entries = [_entry(plugin, weights) for plugin in registry.plugins.values()]
+    entries = [_entry(registry.plugins[name], weights) for name in {**weights, **registry.plugins}]
     return Catalog(plugins=entries, broken=dict(registry.broken))
 
 
@@ -132,7 +134,7 @@ def _one_line(text: str) -> str:
 def reference() -> str:
     """docs/plugins.md."""
     parts = [_PREAMBLE]
-    for entry in catalog(built_in()).plugins:
+    for entry in catalog(built_in(release=NEWEST)).plugins:
         weight = f" Score weight: {entry.weight}." if entry.weight else ""
         points = ", ".join(f"`{point}`" for point in entry.extension_points)
         parts.append(f"## {entry.name}\n\n{entry.description}\n\nExtension points: {points}.{weight}\n")

@@ -16,6 +16,7 @@ from muster.plugins.dynamic_resources.plugin import DynamicResources
 from muster.plugins.image_locality import ImageLocality
 from muster.plugins.inter_pod_affinity import InterPodAffinity
 from muster.plugins.node_affinity import NodeAffinity
+from muster.plugins.node_declared_features import NodeDeclaredFeatures
 from muster.plugins.node_name import NodeName
 from muster.plugins.node_ports import NodePorts
 from muster.plugins.node_resources.balanced_allocation import NodeResourcesBalancedAllocation
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "muster.plugins"
 
-# kube-scheduler 1.34's defaults, in its order and with its score weights, and then Coscheduling.
+# kube-scheduler's plugins, in the order and with the score weights of 1.34, and then Coscheduling.
 _DEFAULTS: dict[type[Plugin], int] = {
     SchedulingGates: 0,
     PrioritySort: 0,
@@ -55,6 +56,7 @@ _DEFAULTS: dict[type[Plugin], int] = {
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 0,
+    NodeDeclaredFeatures: 0,
     Coscheduling: 0,
 }
 
@@ -64,6 +66,8 @@ def _defaults(release: Release) -> list[PluginRef]:
     if release.has(Behaviour.SCORE_BY_FIRST_AVAILABLE):
         weights[DynamicResources] = 2
     order = list(weights)
+    if not release.has(Behaviour.FILTER_BY_DECLARED_FEATURES):
+        order.remove(NodeDeclaredFeatures)
     if release.has(Behaviour.FILTER_NODE_NAME_FIRST):
         order.remove(NodeName)
         order.insert(order.index(NodeUnschedulable), NodeName)

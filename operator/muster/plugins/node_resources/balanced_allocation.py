@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from pydantic import field_validator
 
 from muster.api.faults import Fault, refuse, repeats
+from muster.api.releases import Behaviour
 from muster.framework import (
     MAX_NODE_SCORE,
     SKIP,
@@ -43,7 +44,10 @@ class BalancedAllocationArgs(Model):
 
 
 class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
-    """Prefers the nodes whose resources would be used up at the same rate."""
+    """Prefers the nodes whose resources would be used up at the same rate.
+
+    From Kubernetes 1.36 it prefers those whose balance the pod would improve the most.
+    """
 
     Args = BalancedAllocationArgs
     args: BalancedAllocationArgs
@@ -63,6 +67,14 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
         if not self._requests_any(pod):
             return self.nodes.full(rows, 0, np.int64)
+        after = self._balance(pod, rows, is_placed=True)
+        if not self.handle.release.has(Behaviour.SCORE_CHANGE_IN_BALANCE):
+            return after
+        half = MAX_NODE_SCORE // 2
+        return half + (half + after - self._balance(pod, rows, is_placed=False)) // 2
+
+    def _balance(self, pod: Pod, rows: Rows, *, is_placed: bool) -> Vector:
+        """From 50 to 100, with or without the pod, in the resources that count for it."""
         fractions, offered = [], []
         for resource in self.args.resources:
             amount = pod.requests.get(resource.name)
@@ -70,7 +82,7 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
                 continue
             columns = self.nodes.resource(resource.name)
             capacity = columns.divisor[rows]
-            fractions.append(np.minimum(columns.requested[rows] + amount, capacity) / capacity)
+            fractions.append(np.minimum(columns.requested[rows] + amount * is_placed, capacity) / capacity)
             offered.append(self.nodes.offering(resource.name, rows))
         if len(fractions) < 2:
             return self.nodes.full(rows, MAX_NODE_SCORE, np.int64)

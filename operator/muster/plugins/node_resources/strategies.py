@@ -1,17 +1,15 @@
 """How NodeResourcesFit turns the use of each resource into a score."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from muster.api.faults import Fault, InvalidSpec, refuse
+from muster.api.faults import Fault, InvalidSpec
 from muster.framework import MAX_NODE_SCORE, Model, Vector
 from muster.objects.quantity import CPU, MEMORY
-
-_MAX_SHAPE_SCORE = 10
+from muster.plugins.score_shape import Shape, score_table
 
 
 class Resource(Model):
@@ -24,40 +22,12 @@ class Resource(Model):
 DEFAULT_RESOURCES = [Resource(name=CPU), Resource(name=MEMORY)]
 
 
-class ShapePoint(Model):
-    utilization: int = Field(default=0, ge=0, le=100)
-    """A percentage of the resource."""
-    score: int = Field(default=0, ge=0, le=_MAX_SHAPE_SCORE)
-    """The score at that utilization."""
-
-
 class RequestedToCapacityRatio(Model):
-    shape: list[ShapePoint] = Field(min_length=1)
+    shape: Shape
     """Points, by rising utilization, between which the score is interpolated."""
 
-    @field_validator("shape")
-    @classmethod
-    def _utilization_rises(cls, shape: list[ShapePoint]) -> list[ShapePoint]:
-        refuse(
-            Fault((index, "utilization"), f"must be greater than the one before, {before.utilization}")
-            for index, (before, point) in enumerate(pairwise(shape), start=1)
-            if point.utilization <= before.utilization
-        )
-        return shape
-
     def table(self) -> Vector:
-        """The score for each whole percentage."""
-        return np.array([self._at(utilization) for utilization in range(101)], np.int64)
-
-    def _at(self, utilization: int) -> int:
-        scale = MAX_NODE_SCORE // _MAX_SHAPE_SCORE
-        if utilization <= self.shape[0].utilization:
-            return self.shape[0].score * scale
-        for low, high in pairwise(self.shape):
-            if utilization <= high.utilization:
-                rise = (high.score - low.score) * scale * (utilization - low.utilization)
-                return low.score * scale + int(rise / (high.utilization - low.utilization))
-        return self.shape[-1].score * scale
+        return score_table(self.shape)
 
 
 class ScoringStrategy(Model):

@@ -5,6 +5,7 @@ import numpy as np
 from pydantic import Field
 
 from muster.api.model import MAX_INT32
+from muster.api.releases import Behaviour
 from muster.framework import (
     SKIP,
     Api,
@@ -26,20 +27,30 @@ from muster.framework import (
     events,
     unresolvable,
 )
+from muster.plugins.score_shape import Shape, ShapePoint, score_table
 from muster.plugins.volumes import objects, pre_bind
 from muster.plugins.volumes.base import VolumePlugin, added_or_updated, is_relabelled
 from muster.plugins.volumes.in_tree import migrated_plugins
 from muster.plugins.volumes.matching import Matching
 from muster.plugins.volumes.objects import Claim, ClaimKey, claims_of, not_found
+from muster.plugins.volumes.scoring import storage_scores
 from muster.plugins.volumes.storage import Promise
 from muster.state.arrays import ALL
 
 REASON_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
 
 
+_DEFAULT_SHAPE = [ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0)]
+
+
 class VolumeBindingArgs(Model):
     bind_timeout_seconds: int = Field(default=600, ge=0, le=MAX_INT32)
     """How long a pod, and its gang, wait on their nodes for volumes to be bound or provisioned."""
+    shape: Shape | None = None
+    """Scores for how much of a volume, or of the room for new ones, a pod's unbound claims would use.
+
+    From Kubernetes 1.37 the default falls from 10 at 0% to 0 at 100%. Before that there is no score.
+    """
 
 
 class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, PreBindPlugin):
@@ -56,6 +67,8 @@ class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, Pr
     def __init__(self, args: VolumeBindingArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._latest: tuple[Hashable, Matching] | None = None
+        self._is_scoring = bool(args.shape) or handle.release.has(Behaviour.SCORE_STORAGE_CAPACITY)
+        self._shape = score_table(args.shape or _DEFAULT_SHAPE)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not (pod.shape.volumes and (claims := claims_of(pod))):
@@ -125,13 +138,17 @@ class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, Pr
             storage.provisioner(claim.class_name) or storage.set_aside_for(claim)
         )
 
-    # kube-scheduler's configuration lists it among the scores, though by default it gives none.
-
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
-        return SKIP
+        return None if self._scores(pod) else SKIP
 
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
-        return self.nodes.full(rows, 0, np.int64)
+        scores = self.nodes.full(ALL, 0, np.int64)
+        if self._scores(pod):
+            scores += storage_scores(self._shape, *self._matching(pod).uses())
+        return scores[rows]
+
+    def _scores(self, pod: Pod) -> bool:
+        return self._is_scoring and bool(pod.shape.volumes and self._unbound_classes(pod))
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if pod.shape.volumes and (promises := self.cluster.placements[pod.uid].choices.get(self.name)):

@@ -22,6 +22,7 @@ from muster.framework import (
 from muster.objects.wire import Json
 from muster.plugins.volumes import objects
 from muster.plugins.volumes.base import VolumePlugin, added_or_updated, is_own_claim
+from muster.plugins.volumes.drivers import RequiredDrivers, installed, is_required
 from muster.plugins.volumes.in_tree import Disk, driver_of, in_tree_disk
 from muster.plugins.volumes.objects import ClaimKey, claim_key, claims_of, not_found
 from muster.plugins.volumes.storage import Storage, tally
@@ -171,19 +172,28 @@ def _limits(csi_node: Json | None) -> dict[str, int]:
 
 
 class NodeVolumeLimits(VolumePlugin):
-    """Keeps a pod off nodes that cannot attach any more volumes of a CSI driver that it needs."""
+    """Keeps a pod off nodes that cannot attach more volumes of a CSI driver, or lack a required one."""
 
-    watches = (objects.CLAIMS, objects.VOLUMES, objects.CLASSES, objects.CSI_NODES, objects.ATTACHMENTS)
+    watches = (
+        objects.CLAIMS,
+        objects.VOLUMES,
+        objects.CLASSES,
+        objects.CSI_NODES,
+        objects.CSI_DRIVERS,
+        objects.ATTACHMENTS,
+    )
 
     def __init__(self, args: None, handle: Handle) -> None:
         super().__init__(args, handle)
         self._attachments = self.cluster.index(Attachments)
+        self._drivers = self.cluster.index(RequiredDrivers)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not pod.shape.volumes:
             return SKIP
         is_limited = any(
-            self._attachments.is_limited(disk.driver) for disk in self._attachments.disks_of(pod)
+            self._attachments.is_limited(disk.driver) or self._drivers.is_required(disk.driver)
+            for disk in self._attachments.disks_of(pod)
         )
         return None if is_limited or self._missing_claim(pod) else SKIP
 
@@ -191,7 +201,12 @@ class NodeVolumeLimits(VolumePlugin):
         if key := self._missing_claim(pod):
             reason = f"looking up PVC {key.namespace}/{key.name}: {not_found(key)}"
             yield Rejection(reason, self.nodes.full(rows, True), unresolvable=True)
-        yield Rejection(REASON, self._attachments.exceeded_by(self._attachments.disks_of(pod), rows))
+        disks = self._attachments.disks_of(pod)
+        for driver in sorted(filter(self._drivers.is_required, {disk.driver for disk in disks})):
+            yield Rejection(
+                f"{driver} CSI driver is not installed on the node", self._drivers.lacking(driver, rows)
+            )
+        yield Rejection(REASON, self._attachments.exceeded_by(disks, rows))
 
     def _missing_claim(self, pod: Pod) -> ClaimKey | None:
         return next((key for key in claims_of(pod) if key not in self.storage.claims), None)
@@ -204,7 +219,9 @@ class NodeVolumeLimits(VolumePlugin):
             "PersistentVolumeClaimDelete": always,
             "PersistentVolumeDelete": always,
             "StorageClassDelete": always,
-            "CSINodeUpdate": _limits_changed,
+            **added_or_updated(objects.CSI_NODES.kind, _drivers_changed),
+            "CSIDriverUpdate": _was_required,
+            "CSIDriverDelete": _was_required,
             "CSINodeDelete": always,
             "VolumeAttachmentDelete": always,
             events.ASSIGNED_POD_DELETE: _had_volumes,
@@ -217,8 +234,12 @@ def _may_change_a_disk(pod: Pod, event: ClusterEvent) -> bool:
     return before != after or is_own_claim(pod, event)
 
 
-def _limits_changed(pod: Pod, event: ClusterEvent) -> bool:
-    return _limits(event.old) != _limits(event.new)
+def _drivers_changed(pod: Pod, event: ClusterEvent) -> bool:
+    return _limits(event.old) != _limits(event.new) or installed(event.old) != installed(event.new)
+
+
+def _was_required(pod: Pod, event: ClusterEvent) -> bool:
+    return is_required(event.old)
 
 
 def _had_volumes(pod: Pod, event: ClusterEvent) -> bool:

@@ -7,9 +7,10 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from muster.framework import Mask, Pod
+from muster.framework import Mask, Pod, Vector
 from muster.plugins.volumes.affinity import allowed_topologies, reaching
 from muster.plugins.volumes.objects import Claim, claims_of
+from muster.plugins.volumes.scoring import Use
 from muster.plugins.volumes.storage import Promise, Storage
 from muster.state.arrays import ALL
 
@@ -49,6 +50,32 @@ class Matching:
             else:
                 node_name = self._selected_node(claim) or self._nodes.infos[row].name
                 yield Promise(claim.key, claim.uid, node_name=node_name)
+
+    def uses(self) -> tuple[dict[str, Use], dict[str, Use]]:
+        """By class: what the claims would use of existing volumes, and of the room for new ones."""
+        nothing = Use.none(self._nodes.size)
+        existing: dict[str, Use] = {}
+        provisioned: dict[str, Use] = {}
+        for claim in sorted(self._unbound, key=attrgetter("size")):
+            name, sizes = claim.class_name, self._volume_sizes(claim)
+            takes, use = sizes >= 0, existing.get(name, nothing)
+            existing[name] = Use(
+                use.claims + takes, use.requested + takes * claim.size, use.capacity + takes * sizes
+            )
+            if pools := self._storage.pools(name):
+                # The claims of a class share one pool, so their capacities are not added up.
+                use = provisioned.get(name, nothing)
+                provisioned[name] = Use(
+                    use.claims + 1, use.requested + claim.size, pools.capacity_for(claim.size)
+                )
+        return existing, provisioned
+
+    def _volume_sizes(self, claim: Claim) -> Vector:
+        """Of the existing volume that the claim would take on each row, or -1."""
+        if claim in self._shelved:
+            return self._storage.shelf(claim.class_name).sizes(self._shelved[claim])
+        size = self._storage.volumes[self._set_aside[claim]].size if claim in self._set_aside else -1
+        return self._nodes.full(ALL, size, np.int64)
 
     def _check_bound(self, claims: list[Claim]) -> None:
         self._remaining = self._nodes.full(ALL, True)

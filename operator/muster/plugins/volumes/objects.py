@@ -37,7 +37,7 @@ VOLUMES = Watch(
 _STORAGE = "storage.k8s.io/v1"
 CLASSES = Watch(_STORAGE, "StorageClass", ("allowedTopologies", "provisioner", "volumeBindingMode"))
 CSI_NODES = Watch(_STORAGE, "CSINode", ("metadata.annotations", "spec.drivers"))
-CSI_DRIVERS = Watch(_STORAGE, "CSIDriver", ("spec.storageCapacity",))
+CSI_DRIVERS = Watch(_STORAGE, "CSIDriver", ("spec.preventPodSchedulingIfMissing", "spec.storageCapacity"))
 CAPACITIES = Watch(
     _STORAGE, "CSIStorageCapacity", ("capacity", "maximumVolumeSize", "nodeTopology", "storageClassName")
 )

@@ -10,7 +10,7 @@ from muster.objects.selectors import Selector
 from muster.objects.wire import Json
 from muster.plugins.volumes.affinity import Affinity, Atlas
 from muster.plugins.volumes.objects import Claim, Needs, Volume
-from muster.state.arrays import Mask
+from muster.state.arrays import Mask, Vector
 
 _REMEMBERED_NEEDS = 64
 
@@ -68,6 +68,10 @@ class Shelf:
             np.minimum.at(best, self._links.rows, offers)
         return best
 
+    def sizes(self, positions: NDArray[np.intp]) -> Vector:
+        """-1 for no volume."""
+        return np.append(self._sizes, -1)[positions]
+
     def _meets(self, needs: Needs) -> Mask:
         if needs not in self._meeting:
             if len(self._meeting) >= _REMEMBERED_NEEDS:
@@ -86,16 +90,30 @@ class Pools:
     def __init__(self, capacities: Sequence[Json], atlas: Atlas, row_count: int) -> None:
         self._positions = {each["metadata"]["uid"]: position for position, each in enumerate(capacities)}
         self._sizes = np.array([_largest_volume(each) for each in capacities], np.int64)
+        self._capacities = np.array([_capacity(each) for each in capacities], np.int64)
         self._links = atlas.links([(Selector.parse(each.get("nodeTopology")),) for each in capacities])
         self._row_count = row_count
 
     def resize(self, capacity: Json) -> None:
-        self._sizes[self._positions[capacity["metadata"]["uid"]]] = _largest_volume(capacity)
+        position = self._positions[capacity["metadata"]["uid"]]
+        self._sizes[position], self._capacities[position] = _largest_volume(capacity), _capacity(capacity)
+
+    def capacity_for(self, size: int) -> Vector:
+        """For each row, that of the largest pool that has room. kube-scheduler takes any of them."""
+        largest = np.zeros(self._row_count, np.int64)
+        np.maximum.at(
+            largest, self._links.rows, (self._capacities * (self._sizes >= size))[self._links.sites]
+        )
+        return largest
 
     def with_room_for(self, size: int) -> Mask:
         mask = np.zeros(self._row_count, np.bool_)
         mask[self._links.rows[self._sizes[self._links.sites] >= size]] = True
         return mask
+
+
+def _capacity(capacity: Json) -> int:
+    return amount("storage", capacity.get("capacity"))
 
 
 def _largest_volume(capacity: Json) -> int:

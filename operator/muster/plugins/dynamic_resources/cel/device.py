@@ -20,7 +20,7 @@ def device_variable(traits: Traits, read: set[Field]) -> dict[str, Any]:
     """Attributes and capacities are added to `read` as they are read."""
     return {
         "driver": traits.driver,
-        "allowMultipleAllocations": _is_shared(traits),
+        "allowMultipleAllocations": traits.allow_multiple_allocations,
         "attributes": _Domains("attributes", traits.attributes, read),
         "capacity": _Domains("capacity", traits.capacity, read),
     }
@@ -32,11 +32,7 @@ def fingerprint(traits: Traits, fields: set[Field]) -> Hashable:
         getattr(traits, section).get(name) if name else tuple(getattr(traits, section).items())
         for section, name in fields
     ]
-    return (traits.driver, _is_shared(traits), *values)
-
-
-def _is_shared(traits: Traits) -> bool:
-    return getattr(traits, "allow_multiple_allocations", False)
+    return (traits.driver, traits.allow_multiple_allocations, *values)
 
 
 class _Domains(Mapping[str, Any]):
