@@ -13,7 +13,8 @@ import uvloop
 
 import muster
 from benchmarks import results
-from benchmarks.heat import find_py_spy
+from benchmarks.baseline import prepare
+from benchmarks.heat import Entrant, find_py_spy
 from benchmarks.race import run_heat
 from benchmarks.snapshots import snapshot_of
 from benchmarks.workloads import WORKLOADS, Inputs
@@ -26,13 +27,14 @@ TRACE_HELP = (
     "cluster-trace-gpu-v2023, published by Alibaba at github.com/alibaba/clusterdata with Weng et al., "
     '"Beware of Fragmentation", USENIX ATC 2023. Pods ask for whole GPUs; gpu_milli is ignored.'
 )
-CATALOGUE = "\b\nWorkloads:\n" + "\n".join(f"  {name:17}{each.summary}" for name, each in WORKLOADS.items())
+CATALOGUE = "\b\nWorkloads:\n" + "\n".join(f"  {name:19}{each.summary}" for name, each in WORKLOADS.items())
 
 
 class Contender(StrEnum):
     MUSTER = "muster"
     KUBE_SCHEDULER = "kube-scheduler"
     CEILING = "ceiling"
+    BASELINE = "baseline"
 
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -46,7 +48,16 @@ def race(
     runs: Annotated[int, typer.Option(min=1, help="Runs of each contender, which take turns.")] = 3,
     scale: Annotated[float, typer.Option(min=0.01, max=10, help="Multiplies the nodes and the pods.")] = 1,
     trace: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help=TRACE_HELP)] = None,
-    only: Annotated[Contender | None, typer.Option(help="Run just this contender.")] = None,
+    only: Annotated[list[Contender] | None, typer.Option(help="Run just this contender. Repeatable.")] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            metavar="FILE",
+            help="Also race this `muster` executable, of another checkout or installation.",
+        ),
+    ] = None,
     json: Annotated[
         Path | None, typer.Option(help="Add each run to this file, for benchmarks.report.")
     ] = None,
@@ -67,7 +78,12 @@ def race(
     """
     if not Path("/proc/self/stat").exists():
         raise UserError("CPU and memory are read from /proc, so this needs Linux")
-    names = _choose(workloads, trace, only)
+    if baseline:
+        prepare(baseline := baseline.absolute())
+    elif Contender.BASELINE in (only or ()):
+        raise UserError("--only baseline needs --baseline FILE")
+    entered = only or [each for each in Contender if baseline or each is not Contender.BASELINE]
+    names = _choose(workloads, trace, entered)
     if profile:
         if json:
             raise UserError("the profiler slows muster down: use --profile or --json, not both")
@@ -87,8 +103,9 @@ def race(
             gc.freeze()  # The observer must not pause while a collection walks the scene.
             snapshot = uvloop.run(snapshot_of(scene, snapshots or scratch.directory))
             stacks = Path("build", f"{name}.stacks") if profile else None
-            for contender in [each for each in workload.contenders if only in (None, each)] * runs:
-                figures, faults = uvloop.run(run_heat(workload, contender, scene, snapshot, stacks))
+            for contender in [each for each in workload.contenders if each in entered] * runs:
+                entrant = Entrant(contender, baseline, stacks)
+                figures, faults = uvloop.run(run_heat(workload, entrant, scene, snapshot))
                 finished.append(results.Run(name, scale, contender, results.this_machine(), figures, faults))
                 if json:
                     results.append(json, finished[-1])
@@ -98,16 +115,16 @@ def race(
     raise typer.Exit(any(run.faults for run in finished))
 
 
-def _choose(named: list[str] | None, trace: Path | None, only: Contender | None) -> list[str]:
+def _choose(named: list[str] | None, trace: Path | None, entered: list[Contender]) -> list[str]:
     for name in named or ():
         if name not in WORKLOADS:
             raise UserError(f"there is no workload {name!r}: choose from {', '.join(WORKLOADS)}")
         if name == "trace" and not trace:
             raise UserError("the workload trace needs --trace DIR")
     names = named or [name for name in WORKLOADS if trace or name != "trace"]
-    if chosen := [name for name in names if only is None or only in WORKLOADS[name].contenders]:
+    if chosen := [name for name in names if set(entered) & set(WORKLOADS[name].contenders)]:
         return chosen
-    raise UserError(f"{only} takes no part in {', '.join(names)}")
+    raise UserError(f"{' or '.join(entered)} takes no part in {', '.join(names)}")
 
 
 def _say(text: str) -> None:

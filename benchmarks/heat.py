@@ -10,8 +10,10 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import baseline
 from benchmarks.observer import Observer
 from benchmarks.scene import Scene
 from e2e.harness import identity
@@ -28,11 +30,18 @@ STUCK_SECONDS = 120
 WRITES = re.compile(r'^apiserver_request_total\{(.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*)\} (\S+)$', re.M)
 
 
+@dataclass(frozen=True)
+class Entrant:
+    """A contender, and how to start it."""
+
+    name: str
+    baseline: Path | None = None  # the executable of the contender `baseline`
+    profile: Path | None = None  # where the stacks of the contender `muster` go
+
+
 class Heat:
-    def __init__(
-        self, contender: str, scene: Scene, plane: ControlPlane, client: Client, profile: Path | None
-    ) -> None:
-        self.contender = contender
+    def __init__(self, entrant: Entrant, scene: Scene, plane: ControlPlane, client: Client) -> None:
+        self._entrant = entrant
         self.scene = scene
         self.plane = plane
         self.client = client
@@ -40,7 +49,6 @@ class Heat:
         self.started = 0.0
         self.cpu_at_first_bind = 0.0
         self.scheduler: Process | None = None
-        self._profile = profile
         self._profiler: Process | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -53,16 +61,20 @@ class Heat:
         flags = [f"--secure-port={port}", f"--bind-address={LOOPBACK}", "--leader-elect=true"] if port else []
         kubeconfig = kubeconfig or await self.kubeconfig()
         self.started = time.monotonic()
-        if self.contender == "muster":
+        if self._entrant.name == "muster":
             self.scheduler = self.plane.start_muster(*flags, kubeconfig=kubeconfig)
-            if self._profile:
+            if self._entrant.profile:
                 options = [
                     "--format=raw",
                     "--nonblocking",
                     f"--pid={self.scheduler.pid}",
-                    f"--output={self._profile}",
+                    f"--output={self._entrant.profile}",
                 ]
                 self._profiler = self.plane.workspace.spawn("py-spy", [find_py_spy(), "record", *options])
+        elif self._entrant.name == "baseline":
+            defaults = [f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+            command = [str(self._entrant.baseline), "run", *defaults, *flags]
+            self.scheduler = self.plane.workspace.spawn("baseline", command, baseline.ENVIRONMENT)
         else:
             profiles = [{"schedulerName": "muster"}]
             self.scheduler = self.plane.start_kube_scheduler(*flags, config={"profiles": profiles})
@@ -130,9 +142,7 @@ def find_py_spy() -> str:
 
 
 @asynccontextmanager
-async def fresh_heat(
-    contender: str, scene: Scene, snapshot: Path, profile: Path | None
-) -> AsyncIterator[Heat]:
+async def fresh_heat(entrant: Entrant, scene: Scene, snapshot: Path) -> AsyncIterator[Heat]:
     with ControlPlane(snapshot=snapshot) as plane:
         async with Client(load_credentials(plane.kubeconfig)) as client:
             await install_crds(client)
@@ -141,7 +151,7 @@ async def fresh_heat(
             await asyncio.gather(
                 *(_warm(client, each) for each in custom | set(map(resource_of, scene.objects)))
             )
-            heat = Heat(contender, scene, plane, client, profile)
+            heat = Heat(entrant, scene, plane, client)
             heat.alongside(heat.observer.watch(client.credentials, await _warm(client, PODS)))
             try:
                 yield heat

@@ -31,6 +31,7 @@ Measurement = Callable[[Heat], Awaitable[Figures]]
 ARRIVALS_PER_SECOND = 100
 UPDATES_PER_SECOND = 100
 IDLE_SECONDS = 10
+SETTLING_SECONDS = 15
 
 
 async def drain(heat: Heat) -> Figures:
@@ -102,8 +103,54 @@ async def latency(heat: Heat) -> Figures:
             created[pod["metadata"]["name"]] = time.monotonic()
             posts.create_task(heat.client.create(PODS, pod))
     await heat.until(lambda: created.keys() <= heat.observer.bound.keys())
-    waits = sorted(1000 * (heat.observer.bound[name] - at) for name, at in created.items())
-    return {"p50_ms": statistics.median(waits), "p99_ms": waits[len(waits) * 99 // 100], "bound": len(waits)}
+    waits = [heat.observer.bound[name] - at for name, at in created.items()]
+    return _percentiles(waits) | {"bound": len(waits)}
+
+
+async def response(heat: Heat) -> Figures:
+    """From the creation of a few costly pods, beside a scheduler at rest, until the last is bound."""
+    await heat.start()
+    await _all_bound(heat)
+    await _at_rest(heat)
+    cpu, created = heat.cpu_seconds(), time.monotonic()
+    await create_all(heat.client, heat.scene.later)
+    await heat.until(lambda: len(heat.observer.bound) >= len(heat.scene.pods) + len(heat.scene.later))
+    return {
+        "response_cpu_seconds": heat.cpu_seconds() - cpu,
+        "response_seconds": max(heat.observer.bound.values()) - created,
+        "bound": len(heat.observer.bound) - len(heat.scene.pods),
+    }
+
+
+async def completions(heat: Heat, per_second: float, each_is_refilled: bool) -> Figures:
+    """Running pods succeed at a fixed rate, each on another node, while a long queue waits.
+
+    A wait is from just before a completion is posted until a bind to that node is seen. The CPU is that from
+    the first completion until the scheduler is at rest again.
+    """
+    await heat.start()
+    await heat.until(lambda: len(heat.observer.judged) == len(heat.scene.pods))
+    await _at_rest(heat)
+    cpu, began, freed = heat.cpu_seconds(), time.monotonic(), {}
+    async with asyncio.TaskGroup() as patches:
+        async for name, node in _paced(heat.scene.completing.items(), per_second):
+            freed[node] = time.monotonic()
+            patch = {"status": {"phase": "Succeeded"}}
+            patches.create_task(heat.client.patch(PODS, name, patch, BACKGROUND, subresource="status"))
+    if each_is_refilled:
+        await heat.until(lambda: len(heat.observer.bound) >= len(freed))
+    await _at_rest(heat)
+    cpu, seconds = heat.cpu_seconds() - cpu, time.monotonic() - began
+    bound = dict(heat.observer.bound)
+    pods = await heat.client.list(PODS, BACKLOG, params={"fieldSelector": "spec.nodeName!="})
+    nodes = {each["metadata"]["name"]: each["spec"]["nodeName"] for each in pods}
+    return {
+        "cpu_ms_per_completion": 1000 * cpu / len(freed),
+        "busy_percent": 100 * cpu / seconds,
+        **_percentiles([at - freed[nodes[name]] for name, at in bound.items() if nodes[name] in freed]),
+        "peak_memory_mb": heat.peak_memory_mb(),
+        "bound": len(bound),
+    }
 
 
 async def idle(heat: Heat) -> Figures:
@@ -154,9 +201,7 @@ async def stall(heat: Heat) -> Figures:
 
     async def follow_lease() -> None:
         while True:
-            for lease in await heat.client.list(
-                LEASES, params={"fieldSelector": f"metadata.name={heat.contender}"}
-            ):
+            for lease in await heat.client.list(LEASES, params={"fieldSelector": "metadata.name=muster"}):
                 renewals.add(datetime.fromisoformat(lease["spec"]["renewTime"]).timestamp())
             await asyncio.sleep(0.5)
 
@@ -201,6 +246,15 @@ async def _start_and_settle(heat: Heat, port: int = 0) -> None:
     await _steady(heat.writes, 2)
 
 
+async def _at_rest(heat: Heat) -> None:
+    """Until the scheduler uses under 5% of a core for a second. One that never does is given up on."""
+    for _ in range(SETTLING_SECONDS):
+        before = heat.cpu_seconds()
+        await asyncio.sleep(1)
+        if heat.cpu_seconds() - before < 0.05:
+            return
+
+
 async def _steady(read: Callable[[], Awaitable[int]], seconds: float) -> int:
     """The count, once it has stood still for that long. One that never does is taken after five minutes."""
     count = await read()
@@ -226,6 +280,11 @@ async def _costs(heat: Heat) -> Figures:
         "bound": len(heat.observer.bound),
         "events": events,
     }
+
+
+def _percentiles(seconds: list[float]) -> Figures:
+    waits = sorted(1000 * each for each in seconds)
+    return {"p50_ms": statistics.median(waits), "p99_ms": waits[len(waits) * 99 // 100]} if waits else {}
 
 
 def _pace(heat: Heat) -> Figures:

@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 
 from benchmarks import measurements
-from benchmarks.heat import Heat, fresh_heat
+from benchmarks.heat import Entrant, Heat, fresh_heat
 from benchmarks.measurements import Figures
 from benchmarks.scene import BACKGROUND, BACKLOG, Scene
 from benchmarks.workloads import Workload
@@ -18,11 +18,11 @@ FAULTS_KEPT = 10
 
 
 async def run_heat(
-    workload: Workload, contender: str, scene: Scene, snapshot: Path, profile: Path | None
+    workload: Workload, entrant: Entrant, scene: Scene, snapshot: Path
 ) -> tuple[Figures, list[str]]:
     """The figures and the faults. A heat that breaks off has a fault and no figures."""
-    measure = measurements.ceiling if contender == "ceiling" else workload.measure
-    async with fresh_heat(contender, scene, snapshot, profile) as heat:
+    measure = measurements.ceiling if entrant.name == "ceiling" else workload.measure
+    async with fresh_heat(entrant, scene, snapshot) as heat:
         try:
             figures = await measure(heat)
         except (UserError, KubeError) as error:
@@ -41,7 +41,7 @@ async def _objects(heat: Heat) -> list[Manifest]:
         except ApiError as error:
             if error.status != 404:
                 raise
-    if await heat.count(PODS, BACKGROUND) != heat.scene.running_count:
+    if heat.scene.completing or await heat.count(PODS, BACKGROUND) != heat.scene.running_count:
         return objects + await heat.client.list(PODS, BACKGROUND)
     # None was evicted, and a bound pod cannot move, so there is no need to read 150,000 of them back.
     return objects + [each.manifest(*place) for each in heat.scene.running for place in enumerate(each.nodes)]

@@ -15,7 +15,7 @@ def report(
 ) -> None:
     """Print stored results as Markdown tables."""
     runs = results.load(file)
-    print(results.markdown(runs), end="")
+    print(results.ratios(runs) + results.markdown(runs), end="")
     if svg:
         results.save(svg, chart.svg(runs).encode())
 

@@ -16,6 +16,10 @@ FIGURES = {
     "pods_per_second": "Pods/s",
     "cpu_ms_per_pod": "CPU ms a pod",
     "net_cpu_ms_per_pod": "from first bind",
+    "cpu_ms_per_completion": "CPU ms a completion",
+    "busy_percent": "% of a core",
+    "response_cpu_seconds": "CPU, s",
+    "response_seconds": "Creation to last bind, s",
     "p50_ms": "Median ms",
     "p99_ms": "99th percentile ms",
     "idle_writes": "Idle writes",
@@ -31,7 +35,25 @@ FIGURES = {
     "evicted": "Evicted",
     "events": "Events",
 }
-RATIOS = ("pods_per_second", "cpu_ms_per_pod", "net_cpu_ms_per_pod", "p50_ms", "p99_ms", "peak_memory_mb")
+RATIOS = (
+    "pods_per_second",
+    "cpu_ms_per_pod",
+    "net_cpu_ms_per_pod",
+    "cpu_ms_per_completion",
+    "response_cpu_seconds",
+    "response_seconds",
+    "plan_seconds",
+    "p50_ms",
+    "p99_ms",
+    "peak_memory_mb",
+)
+# The columns of the short table. A workload gives at most one figure of each.
+HEADLINES = {
+    "Pace": ("pods_per_second",),
+    "CPU": ("cpu_ms_per_pod", "cpu_ms_per_completion", "response_cpu_seconds"),
+    "Wait": ("p50_ms", "response_seconds"),
+    "Memory": ("peak_memory_mb",),
+}
 
 
 class Run(msgspec.Struct):
@@ -98,7 +120,7 @@ def markdown(runs: list[Run]) -> str:
         for contender, own in contenders.items():
             passed = f"{sum(not run.faults for run in own)} of {len(own)}"
             tables[figures].append([title, contender, *(_summary(values(own, f)) for f in figures), passed])
-        for rival in ("kube-scheduler", "ceiling"):
+        for rival in ("baseline", "kube-scheduler", "ceiling"):
             ratios = [_ratio(contenders.get("muster", []), contenders.get(rival, []), f) for f in figures]
             if any(ratios):
                 tables[figures].append([title, f"muster / {rival}", *ratios, ""])
@@ -108,6 +130,19 @@ def markdown(runs: list[Run]) -> str:
     ]
     machines = "; ".join(sorted({run.machine for run in runs}))
     return "\n\n".join([*blocks, f"Measured on {machines}."]) + "\n"
+
+
+def ratios(runs: list[Run]) -> str:
+    """One short table of muster's medians over kube-scheduler's. Empty if the two were not raced."""
+    rows = []
+    for title, contenders in grouped(runs).items():
+        ours, theirs = contenders.get("muster", []), contenders.get("kube-scheduler", [])
+        cells = [
+            "".join(_ratio(ours, theirs, f) for f in figures).strip("*") for figures in HEADLINES.values()
+        ]
+        if any(cells):
+            rows.append([title, *cells])
+    return _table(["Workload", *HEADLINES], rows) + "\n\n" if rows else ""
 
 
 def _summary(samples: list[float]) -> str:
@@ -121,7 +156,8 @@ def _ratio(ours: list[Run], theirs: list[Run], figure: str) -> str:
     above, below = values(ours, figure), values(theirs, figure)
     if figure not in RATIOS or not above or not below or not statistics.median(below):
         return ""
-    return f"**{statistics.median(above) / statistics.median(below):.2f}**"
+    ratio = statistics.median(above) / statistics.median(below)
+    return f"**{ratio:.2f}**" if ratio >= 0.05 else f"**{ratio:.2g}**"
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:

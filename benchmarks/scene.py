@@ -33,6 +33,7 @@ class Scene:
     pods: list[Manifest] = field(default_factory=list)
     running: list[Replicas] = field(default_factory=list)
     later: list[Manifest] = field(default_factory=list)  # created while the scheduler runs
+    completing: dict[str, str] = field(default_factory=dict)  # running pods that will end, and their nodes
 
     @property
     def running_count(self) -> int:

@@ -1,8 +1,10 @@
 """The workloads. Counts are those at full scale."""
 
 import csv
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from muster.errors import UserError
 from muster.sandbox.nodes import GPU_DRIVER, HOSTNAME, RACK, ZONE, Manifest, gpu_class, gpu_slice
 
 GROUP = "scheduling.x-k8s.io/pod-group"
-BOTH = ("muster", "kube-scheduler")
+MUSTERS = ("muster", "baseline")
+EVERY_SCHEDULER = (*MUSTERS, "kube-scheduler")
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,65 @@ def claims(inputs: Inputs) -> Scene:
     return Scene(objects, pods)
 
 
+def claims_by_uuid(inputs: Inputs) -> Scene:
+    """The one pod of the backlog tells when the scheduler has started."""
+    count = inputs.scaled(500)
+    slices = [gpu_slice(node_name(i), 8) for i in range(count)]
+    uuids = [f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, str(i))}" for i in range(8 * count)]
+    for device, own in zip((each for one in slices for each in one["spec"]["devices"]), uuids, strict=True):
+        device["attributes"]["uuid"] = {"string": own}
+    objects, later = [gpu_class(), *nodes(count), *slices], []
+    for i, wanted in enumerate(uuids[count // 2 :: count], start=1):
+        selector = {"cel": {"expression": f'device.attributes["{GPU_DRIVER}"].uuid == "{wanted}"'}}
+        request = {"name": "gpu", "exactly": {"deviceClassName": GPU_DRIVER, "selectors": [selector]}}
+        spec = {"devices": {"requests": [request]}}
+        objects.append(manifest("resource.k8s.io/v1", "ResourceClaim", f"claim-{i}", spec=spec))
+        later.append(pod(i, resourceClaims=[{"name": "gpu", "resourceClaimName": f"claim-{i}"}]))
+    return Scene(objects, [pod(0)], later=later)
+
+
+def many_terms(inputs: Inputs) -> Scene:
+    """Every term is different, whatever the scale. The backlog's pod tells when the scheduler has started."""
+    selectors = [{"matchExpressions": [{"key": f"key-{i}", "operator": "Exists"}]} for i in range(1100)]
+    terms = [{"topologyKey": HOSTNAME, "labelSelector": each, "namespaceSelector": {}} for each in selectors]
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    preemptor = pod(1, "3", priorityClassName="urgent", affinity=affinity)
+    return replace(
+        crowded(inputs.scaled(100), 0), pods=[pod(0, terminationGracePeriodSeconds=0)], later=[preemptor]
+    )
+
+
+def busy_gpus(node_count: int, waiting: int, completions: int) -> Scene:
+    """Every GPU runs a pod. The queue has 200 shapes, of which two in five fit where one pod has ended."""
+    machines = [node(i, "64", "512Gi", gpus=8) for i in range(node_count)]
+    running = Replicas(
+        "job", pod(0, "4", "32Gi", gpus=1), [node_name(i % node_count) for i in range(8 * node_count)]
+    )
+    shapes = [(f"{1000 + 10 * i}m", f"{4 + i % 20}Gi", (1, 1, 2, 4, 8)[i % 5]) for i in range(200)]
+    queue = [pod(100_000 + i, *shapes[i % len(shapes)]) for i in range(waiting)]
+    completing = {running.name(i): running.nodes[i] for i in range(completions)}
+    return Scene(machines, queue, [running], completing=completing)
+
+
+def completions(inputs: Inputs) -> Scene:
+    return busy_gpus(inputs.scaled(500), inputs.scaled(2000), inputs.scaled(100))
+
+
+def gang_completions(inputs: Inputs) -> Scene:
+    """The gangs need whole nodes, and have room kept for them from the start."""
+    node_count = inputs.scaled(100)
+    scene = busy_gpus(node_count, inputs.scaled(500), inputs.scaled(20))
+    sizes = [min(2 ** (1 + i % 5), node_count) for i in range(inputs.scaled(50))]
+    labels = [{GROUP: f"gang-{i}"} for i, size in enumerate(sizes) for _ in range(size)]
+    spec = {"pluginConfig": [{"name": "Coscheduling", "args": {"reserveAfterSeconds": 0}}]}
+    profile = manifest("scheduling.muster.dev/v1alpha1", "SchedulingProfile", "muster", None, spec=spec)
+    return replace(
+        scene,
+        objects=[*scene.objects, profile, *(group(i, size) for i, size in enumerate(sizes))],
+        pods=[*(pod(i, gpus=8, labels=own) for i, own in enumerate(labels)), *scene.pods],
+    )
+
+
 def arrivals(inputs: Inputs) -> Scene:
     """The one pod of the backlog tells when the scheduler has started."""
     later = [pod(i + 1) for i in range(inputs.scaled(1500))]
@@ -167,11 +229,11 @@ class Workload:
     summary: str
     scene: Callable[[Inputs], Scene]
     measure: measurements.Measurement = measurements.drain
-    contenders: tuple[str, ...] = BOTH
+    contenders: tuple[str, ...] = EVERY_SCHEDULER
 
 
 WORKLOADS = {
-    "basic": Workload("identical pods", basic, contenders=(*BOTH, "ceiling")),
+    "basic": Workload("identical pods", basic, contenders=(*EVERY_SCHEDULER, "ceiling")),
     "distinct": Workload("no two pods with the same requests", distinct),
     "trace": Workload("the Alibaba trace's nodes and first 5,000 pods", trace, measurements.drain_what_fits),
     "gangs": Workload("50 gangs of 100, which kube-scheduler takes as lone pods", gangs),
@@ -187,19 +249,36 @@ WORKLOADS = {
     ),
     "claims": Workload("500 nodes of 8 devices; 2,000 pods with a claim each", claims),
     "arrivals": Workload("time from creation to bind, at 100 pods a second", arrivals, measurements.latency),
-    "idle": Workload("writes and CPU while 500 gangs cannot fit", idle, measurements.idle, ("muster",)),
-    "large-gang": Workload(
-        "time to plan and to bind a gang of 1,000", large_gang, measurements.plan, ("muster",)
+    "completions": Workload(
+        "500 full nodes of 8 GPUs; 2,000 pods in 200 shapes wait; 5 pods end a second",
+        completions,
+        partial(measurements.completions, per_second=5, each_is_refilled=True),
     ),
-    "rack-gang": Workload("the same, inside one rack", rack_gang, measurements.plan, ("muster",)),
+    "gang-completions": Workload(
+        "100 such nodes; 50 gangs of 2 to 32 and 500 pods wait; 1 pod ends a second",
+        gang_completions,
+        partial(measurements.completions, per_second=1, each_is_refilled=False),
+        MUSTERS,
+    ),
+    "many-terms": Workload(
+        "a preemptor with 1,100 anti-affinity terms, beside 400 pods", many_terms, measurements.response
+    ),
+    "claims-by-uuid": Workload(
+        "8 claims that each select one of 4,000 devices", claims_by_uuid, measurements.response
+    ),
+    "idle": Workload("writes and CPU while 500 gangs cannot fit", idle, measurements.idle, MUSTERS),
+    "large-gang": Workload(
+        "time to plan and to bind a gang of 1,000", large_gang, measurements.plan, MUSTERS
+    ),
+    "rack-gang": Workload("the same, inside one rack", rack_gang, measurements.plan, MUSTERS),
     "preempting-gang": Workload(
-        "the same, evicting 3 pods for each member", preempting_gang, measurements.plan, ("muster",)
+        "the same, evicting 3 pods for each member", preempting_gang, measurements.plan, MUSTERS
     ),
     "full": Workload("identical pods beside 150,000 running ones", full),
     "stall": Workload(
         "the longest probe and Lease waits while 150,000 pods are listed twice",
         full,
         measurements.stall,
-        ("muster",),
+        MUSTERS,
     ),
 }

@@ -27,6 +27,12 @@ def test_the_table_has_medians_and_ranges_of_the_runs_that_passed():
     ]
 
 
+def test_the_short_table_has_only_ratios_and_a_baseline_gets_a_row_of_its_own():
+    runs = [*RUNS, run("baseline", 10)]
+    assert results.ratios(runs).splitlines()[2].replace(" ", "") == "|a<b|4.00|0.25|||"
+    assert "|muster/baseline|**100.00**|**0.01**|" in results.markdown(runs).replace(" ", "")
+
+
 def test_the_chart_is_well_formed_and_shows_the_medians():
     texts = {element.text for element in ElementTree.fromstring(chart.svg(RUNS))}
     assert {"a<b", "1,000", "250"} <= texts
