@@ -11,7 +11,7 @@ import typer
 
 from muster.api.quantity import SCHEMA_PATTERN
 from muster.errors import UserError
-from muster.sandbox.nodes import NodePool
+from muster.sandbox.nodes import MAX_PARTITIONED_GPUS, GpuMode, NodePool
 from muster.sandbox.session import Sandbox, run_sandbox
 
 
@@ -25,13 +25,22 @@ def command(
     resource_slices: Annotated[
         bool, typer.Option("--resource-slices", help="Publish the GPUs as devices, not as nvidia.com/gpu.")
     ] = False,
+    newer_features: Annotated[
+        bool, typer.Option("--newer-features", help="Turn on what later releases have on by default.")
+    ] = False,
+    gpu_mode: Annotated[
+        GpuMode, typer.Option(help="How GPUs are divided. All but whole imply the two options above.")
+    ] = GpuMode.WHOLE,
     scheduler: Annotated[bool, typer.Option(help="Run muster on it.")] = True,
 ) -> None:
     """Run a real Kubernetes control plane with simulated nodes, until Ctrl-C."""
     for option, value, example in (("--cpu", cpu, "16 or 500m"), ("--memory", memory, "64Gi")):
         if not re.fullmatch(SCHEMA_PATTERN, value):
             raise UserError(f"{option} is {value!r}: give a quantity such as {example}")
-    pool = NodePool(nodes, cpu, memory, gpus, zones, racks, resource_slices)
+    if gpu_mode is GpuMode.PARTITIONED and gpus > MAX_PARTITIONED_GPUS:
+        raise UserError(f"--gpus is {gpus}: a node can have {MAX_PARTITIONED_GPUS} partitioned GPUs")
+    is_divided = gpu_mode is not GpuMode.WHOLE
+    pool = NodePool(nodes, cpu, memory, gpus, zones, racks, resource_slices or is_divided, gpu_mode)
 
     async def stay(sandbox: Sandbox) -> None:
         print(_directions(sandbox, pool), flush=True)
@@ -39,7 +48,7 @@ def command(
 
     with suppress(KeyboardInterrupt):
         print("Starting etcd and the API server...", file=sys.stderr)
-        run_sandbox(pool, stay, scheduler=scheduler)
+        run_sandbox(pool, stay, scheduler=scheduler, newer_features=newer_features or is_divided)
     print("The sandbox is gone.", file=sys.stderr)
 
 

@@ -6,6 +6,7 @@ import json
 import secrets
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -81,6 +82,8 @@ class ControlPlane:
 
     def __enter__(self) -> Self:
         try:
+            if self._gates:
+                self._require_gates()
             self._start_etcd()
             self.start_api_server()
         except BaseException:
@@ -196,6 +199,12 @@ class ControlPlane:
     def ensure_running(self) -> None:
         for process in self._processes.values():
             process.ensure_running()
+
+    def _require_gates(self) -> None:
+        command = [str(self.binaries.path("kube-apiserver")), "--help"]
+        known = subprocess.run(command, capture_output=True, check=False).stdout
+        if missing := [gate for gate in NEWER_GATES if gate.encode() not in known]:
+            raise UserError(f"the newer features need Kubernetes 1.34: this one has no gate {missing[0]}")
 
     def _reserve_port(self) -> int:
         self._port_holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

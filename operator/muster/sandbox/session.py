@@ -27,11 +27,13 @@ class Sandbox:
 Visitor = Callable[[Sandbox], Coroutine[None, None, None]]
 
 
-def run_sandbox(pool: NodePool, visitor: Visitor, *, scheduler: bool = True) -> None:
+def run_sandbox(
+    pool: NodePool, visitor: Visitor, *, scheduler: bool = True, newer_features: bool = False
+) -> None:
     """The sandbox lasts until `visitor` returns. SIGTERM, like Ctrl-C, raises KeyboardInterrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start deaf to it.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with ControlPlane() as plane:
+    with ControlPlane(newer_features=newer_features) as plane:
         try:
             asyncio.run(_host(plane, pool, visitor, scheduler))
         except KubeError as error:
