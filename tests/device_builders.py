@@ -178,8 +178,15 @@ def allocated(claims):
     return {each["metadata"]["name"]: devices for each in claims if (devices := devices_of(each))}
 
 
+def is_generated(stored_claim):
+    return "resource.kubernetes.io/extended-resource-claim" in stored_claim["metadata"].get("annotations", {})
+
+
 def release_claims(world, settle=True):
-    """Take pods that have ended or gone off their claims, and deallocate those that nobody is left on."""
+    """Take pods that have ended or gone off their claims, and deallocate those that nobody is left on.
+
+    The claims for their extended resources are deleted.
+    """
     ended = ("Succeeded", "Failed")
     live = {
         each["metadata"]["uid"] for each in world.all() if each.get("status", {}).get("phase") not in ended
@@ -189,4 +196,6 @@ def release_claims(world, settle=True):
         kept = [consumer for consumer in consumers if consumer["uid"] in live]
         if kept != consumers:
             world.store(each | {"status": each["status"] | {"reservedFor": kept} if kept else {}})
+        if is_generated(each) and each["metadata"]["ownerReferences"][0]["uid"] not in live:
+            world.delete(each["metadata"]["name"], kind="ResourceClaim", settle=False)
     return world.settle() if settle else world

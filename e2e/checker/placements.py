@@ -135,7 +135,8 @@ class Checker:
         for claim in self.claims:
             for result in claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ()):
                 if not result.get("adminAccess"):
-                    holders["{driver}/{pool}/{device}".format_map(result)].append(name_of(claim))
+                    share = f" (share {result['shareID']})" if "shareID" in result else ""
+                    holders["{driver}/{pool}/{device}".format_map(result) + share].append(name_of(claim))
         for device, claims in holders.items():
             if len(claims) > 1:
                 yield f"device {device} is allocated twice: to {' and '.join(claims)}"
@@ -268,12 +269,18 @@ class Checker:
 
     def _place(self, pod: Object, node: str) -> None:
         self.residents[node].append(pod)
-        self.used[node].update(semantics.requests(pod))
+        self.used[node].update(self._counted(pod))
         for term, domain in self._repelled_domains(pod, node):
             self.repellers[domain].append((pod, term))
 
+    def _counted(self, pod: Object) -> dict[str, int]:
+        """The pod's requests, less those that a claim gives it as devices."""
+        mappings = pod.get("status", {}).get("extendedResourceClaimStatus", {}).get("requestMappings", ())
+        as_devices = {each["resourceName"] for each in mappings}
+        return {name: amount for name, amount in semantics.requests(pod).items() if name not in as_devices}
+
     def _unplace_latest(self, pod: Object, node: str) -> None:
         self.residents[node].pop()
-        self.used[node].subtract(semantics.requests(pod))
+        self.used[node].subtract(self._counted(pod))
         for _, domain in self._repelled_domains(pod, node):
             self.repellers[domain].pop()

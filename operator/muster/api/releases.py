@@ -26,6 +26,8 @@ class Behaviour(Enum):
     """NodeDeclaredFeatures is a default plugin."""
     SCORE_CHANGE_IN_BALANCE = auto()
     """BalancedAllocation scores what the pod does to a node's balance, not the balance that results."""
+    DEVICES_AS_EXTENDED_RESOURCES = auto()
+    """Every DeviceClass answers to an implicit resource name, and NodeResourcesFit scores such devices."""
     SCORE_STORAGE_CAPACITY = auto()
     """VolumeBinding scores nodes by how much of their storage the pod's claims would use."""
     FILTER_NODE_NAME_FIRST = auto()
@@ -38,6 +40,7 @@ SINCE: Mapping[Behaviour, int] = {
     Behaviour.NOMINATE_BEFORE_BINDING: 35,
     Behaviour.FILTER_BY_DECLARED_FEATURES: 36,
     Behaviour.SCORE_CHANGE_IN_BALANCE: 36,
+    Behaviour.DEVICES_AS_EXTENDED_RESOURCES: 36,
     Behaviour.SCORE_STORAGE_CAPACITY: 37,
     Behaviour.FILTER_NODE_NAME_FIRST: 37,
 }

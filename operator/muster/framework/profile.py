@@ -87,6 +87,7 @@ def assemble(scheduler_name: str, spec: ProfileSpec, registry: Registry) -> Prof
             faults.append(Fault(("pluginConfig",), f"{name} needs arguments: {error}"))
     refuse(faults)
     _leave_to_extenders(spec, args)
+    _leave_to_devices(points, args)
     return Profile(scheduler_name, spec, points, {name: args[name] for name in running})
 
 
@@ -97,6 +98,15 @@ def _leave_to_extenders(spec: ProfileSpec, args: dict[str, Model]) -> None:
         ignored := [each.name for each in managed if each.ignored_by_scheduler]
     ) and "NodeResourcesFit" in args:
         args["NodeResourcesFit"] = args["NodeResourcesFit"].model_copy(update={"ignored_resources": ignored})
+
+
+def _leave_to_devices(points: Mapping[str, Sequence[Enabled]], args: dict[str, Model]) -> None:
+    """NodeResourcesFit may pass over a resource that is given as devices only if they would be allocated."""
+    needed = (points[point] for point in ("preFilter", "filter", "reserve", "preBind"))
+    if all(any(each.plugin.name == "DynamicResources" for each in enabled) for enabled in needed) and (
+        tell := getattr(args.get("NodeResourcesFit"), "leave_to_devices", None)
+    ):
+        tell()
 
 
 def _check_set(point: str, plugins: PluginSet, registry: Registry) -> Iterator[Fault]:

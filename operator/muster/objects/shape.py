@@ -10,6 +10,7 @@ import msgspec
 
 from muster.objects import wire
 from muster.objects.constraints import AffinityTerm, NodeAffinity, SpreadConstraint, Toleration, Tolerations
+from muster.objects.quantity import amount
 from muster.objects.requests import is_sidecar, pod_requests
 
 ANY_ADDRESS = "0.0.0.0"
@@ -21,6 +22,18 @@ class HostPort(NamedTuple):
     protocol: str
     port: int
     address: str
+
+
+class ScalarRequest(NamedTuple):
+    """One container's request for a resource with a domain, such as nvidia.com/gpu."""
+
+    container: str
+    resource: str
+    amount: int
+    is_transient: bool
+    """Whether the container ends before the next one starts."""
+    position: tuple[int, int]
+    """Of the container, init containers first, and of the resource among its sorted requests."""
 
 
 class PodShape:
@@ -36,6 +49,7 @@ class PodShape:
         "requests",
         "resource_claims",
         "resource_names",
+        "scalar_requests",
         "spread_constraints",
         "tolerations",
         "unsupported",
@@ -49,6 +63,9 @@ class PodShape:
         self.resource_names = tuple(
             {name for each in containers for name in (*each.resources.requests, *each.resources.limits)}
         )
+        self.scalar_requests: tuple[ScalarRequest, ...] = ()
+        if any("/" in name for name in self.resource_names):
+            self.scalar_requests = tuple(_scalar_requests(spec))
         self.node_affinity = _ANYWHERE
         if spec.node_selector or affinity.get("nodeAffinity"):
             self.node_affinity = NodeAffinity.parse(spec.node_selector, affinity.get("nodeAffinity"))
@@ -91,6 +108,14 @@ def shape_of(namespace: str, spec: wire.PodSpec) -> PodShape:
     if shape is None:
         shape = _shapes[key] = PodShape(namespace, spec, volumes)
     return shape
+
+
+def _scalar_requests(spec: wire.PodSpec) -> Iterator[ScalarRequest]:
+    for index, container in enumerate((*spec.init_containers, *spec.containers)):
+        is_transient = index < len(spec.init_containers) and not is_sidecar(container)
+        for rank, (resource, quantity) in enumerate(sorted(container.resources.requests.items())):
+            if "/" in resource and (count := amount(resource, quantity)):
+                yield ScalarRequest(container.name, resource, count, is_transient, (index, rank))
 
 
 def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:

@@ -83,6 +83,8 @@ class NodeTable:
         self.node_changes = Journal()
         self.all_changes = Journal()
         """Changes to nodes, and to the pods on them."""
+        self.free_as_devices: Callable[[str, Rows], int] = lambda resource, rows: 0
+        """How much of an extended resource some rows can give as devices. The index of those sets it."""
         self._by_name: dict[str, NodeInfo] = {}
         self._vacant: list[int] = []
         self._offered: Counter[str] = Counter()
@@ -130,7 +132,8 @@ class NodeTable:
     def total_free(self, resource: str, rows: Rows) -> int:
         """An overcommitted node counts as having none. It is summed in two halves, which cannot overflow."""
         free = np.maximum(self.resource(resource).free[rows], 0)
-        return (int((free >> 32).sum()) << 32) + int((free & 0xFFFFFFFF).sum())
+        counted = (int((free >> 32).sum()) << 32) + int((free & 0xFFFFFFFF).sum())
+        return counted + self.free_as_devices(resource, rows)
 
     def categories(self, key: Hashable, read: Callable[[Node], V], absent: V) -> Categories[V]:
         """The column of what `read` returns for each node. `key` identifies `read`."""

@@ -88,6 +88,11 @@ def test_the_requests_of_one_claim_may_share_a_device(requests, constraints, dev
     assert held(world).get("c", []) == [f"a/{name}" for name in devices.split()]
 
 
+def test_a_selector_can_ask_whether_a_device_is_shared():
+    world = world_of(resource_slice("a", [device("whole"), shared("g")]))
+    assert held(world.add(*one_pod(request(1, "device.allowMultipleAllocations")))) == {"c": ["a/g"]}
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_device_that_changes_how_it_is_allocated_waits_for_its_holders(order):
     before, after = [device("g", memory="80Gi"), shared("g")][::order]

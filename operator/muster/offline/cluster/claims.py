@@ -38,7 +38,11 @@ class Claims:
     def release(self, pod: Pod) -> None:
         """Free the devices of a pod that has ended."""
         names = [each.get("resourceClaimName") for each in pod.shape.resource_claims]
-        for name in names + [each.resource_claim_name for each in pod.claim_statuses]:
+        made = [
+            *(each.resource_claim_name for each in pod.claim_statuses),
+            self._objects.generated.pop(pod.uid, None),
+        ]
+        for name in names + made:
             if claim := self._objects.all("ResourceClaim").get((pod.namespace, name or "")):
                 status = claim.get("status", {})
                 others = [each for each in status.get("reservedFor", ()) if each["uid"] != pod.uid]

@@ -8,6 +8,7 @@ from muster.engine.scheduler import Scheduler
 from muster.framework.handle import RequestFailed
 from muster.objects.pod import Pod
 from muster.offline.files.fields import Json, copied
+from muster.plugins.dynamic_resources.extended import owner_of
 
 
 class Objects:
@@ -20,6 +21,8 @@ class Objects:
         self.written: list[Json] = []
         """What PreBind has written, and controllers have yet to see."""
         self.run_controllers: Callable[[], None] = lambda: None
+        self.generated: dict[str, str] = {}
+        """The name of the claim for each pod's extended resources, by the pod's UID."""
         self._scheduler = scheduler
         self._by_kind: defaultdict[str, dict[tuple[str, str], Json]] = defaultdict(dict)
         self._versions = itertools.count(1)
@@ -31,6 +34,8 @@ class Objects:
     def put(self, manifest: Json) -> Json:
         metadata = manifest["metadata"] | {"resourceVersion": str(next(self._versions))}
         stored = self._by_kind[manifest["kind"]][_key(manifest)] = manifest | {"metadata": metadata}
+        if manifest["kind"] == "ResourceClaim" and (owner := owner_of(manifest)):
+            self.generated[owner] = metadata["name"]
         if manifest["kind"] in self._scheduler.watched:
             self._scheduler.update_object(manifest["kind"], stored)
         return stored

@@ -30,6 +30,8 @@ class Need(NamedTuple):
     """The pod's own name for it, which is the same in every replica."""
     claim: Claim
     demand: Demand
+    is_own: bool
+    """Whether the claim is for this pod alone."""
 
 
 class AllocationError(Exception):

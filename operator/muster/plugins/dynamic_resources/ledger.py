@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
 from muster.plugins.dynamic_resources.allocation import Allocation
+from muster.plugins.dynamic_resources.extended import ExtendedResources, owner_of
 from muster.plugins.dynamic_resources.inventory import Inventory
 from muster.plugins.dynamic_resources.usage import Holding
 from muster.state.cluster import Cluster
@@ -50,6 +51,12 @@ class Ledger(Index):
         self.on_release: Callable[[str], None] = lambda uid: None
         """Called with the UID of a pod for which no claim is reserved any longer."""
         self._inventory = cluster.index(Inventory)
+        self._extended = cluster.index(ExtendedResources)
+        self._placements = cluster.placements
+        self._counted: set[str] = set()
+        """The UIDs of the pods in `claimants`."""
+        self._generated: dict[str, list[Claim]] = {}
+        """The claims for extended resources, by their pod's UID."""
         self._claims: dict[tuple[str, str], Claim] = {}
         self._reserved: dict[str, list[Claim]] = {}
         """By the consumer's UID."""
@@ -62,6 +69,16 @@ class Ledger(Index):
 
     def reserved_for(self, pod: Pod) -> list[Claim]:
         return list(self._reserved.get(pod.uid, ()))
+
+    def generated_for(self, pod: Pod) -> list[Claim]:
+        """The stored claims that were made for the pod's extended resources."""
+        return list(self._generated.get(pod.uid, ()))
+
+    def wanted_by(self, pod: Pod) -> bool:
+        shape = pod.shape
+        if shape.resource_claims:
+            return True
+        return bool(shape.scalar_requests and (self._extended.backing(pod) or pod.uid in self._generated))
 
     def consumers(self) -> Iterable[str]:
         """The UIDs for which any claim is reserved."""
@@ -119,19 +136,24 @@ class Ledger(Index):
             self._update(claim, manifest, manifest.get("status"))
 
     def placed(self, placement: Placement) -> None:
-        if placement.pod.shape.resource_claims:
-            self._absent.discard(placement.pod.uid)
+        uid = placement.pod.uid
+        if uid in self._reserved or NAME in placement.choices:
+            self._absent.discard(uid)
             for claim, allocation in placement.choices.get(NAME, {}).items():
-                claim.planned[placement.pod.uid] = allocation
-            self._moved(placement, 1)
+                claim.planned[uid] = allocation
+            self._count(placement)
+            self._moved(placement)
 
     def removed(self, placement: Placement, trial: bool) -> None:
-        if placement.pod.shape.resource_claims:
+        uid = placement.pod.uid
+        if uid in self._counted:
             if trial:
-                self._absent.add(placement.pod.uid)
+                self._absent.add(uid)
             for claim in placement.choices.get(NAME, ()):
-                del claim.planned[placement.pod.uid]
-            self._moved(placement, -1)
+                del claim.planned[uid]
+            self._counted.remove(uid)
+            self.claimants.add(placement.row, -1)
+            self._moved(placement)
 
     def lingers(self, pod: Pod) -> bool:
         return pod.uid in self._reserved
@@ -140,8 +162,12 @@ class Ledger(Index):
         claim = self._claims.get(_key(manifest))
         return claim if claim and claim.metadata["uid"] == manifest["metadata"]["uid"] else None
 
-    def _moved(self, placement: Placement, change: int) -> None:
-        self.claimants.add(placement.row, change)
+    def _count(self, placement: Placement) -> None:
+        if placement.pod.uid not in self._counted:
+            self._counted.add(placement.pod.uid)
+            self.claimants.add(placement.row, 1)
+
+    def _moved(self, placement: Placement) -> None:
         for claim in (*placement.choices.get(NAME, ()), *self._reserved.get(placement.pod.uid, ())):
             self._settle(claim)
 
@@ -175,10 +201,13 @@ class Ledger(Index):
             self._reserved[uid].remove(claim)
             if not self._reserved[uid]:
                 del self._reserved[uid]
+        self._file_by_owner(claim, manifest)
         claim.manifest = manifest
         claim.consumers = tuple(each["uid"] for each in status.get("reservedFor") or ())
         for uid in claim.consumers:
             self._reserved.setdefault(uid, []).append(claim)
+            if placement := self._placements.get(uid):
+                self._count(placement)
         stored = None if status.get("allocation") is None else Allocation.parse(status["allocation"])
         if claim.stored and claim.stored != stored:
             claim.freed_in = _version(manifest)
@@ -187,6 +216,15 @@ class Ledger(Index):
         for uid in before:
             if uid not in self._reserved:
                 self.on_release(uid)
+
+    def _file_by_owner(self, claim: Claim, manifest: Json) -> None:
+        """`manifest` is about to become the claim's."""
+        if (owner := owner_of(claim.manifest)) and claim in self._generated.get(owner, ()):
+            self._generated[owner].remove(claim)
+            if not self._generated[owner]:
+                del self._generated[owner]
+        if (owner := owner_of(manifest)) and self._claims.get(_key(manifest)) is claim:
+            self._generated.setdefault(owner, []).append(claim)
 
 
 def _key(manifest: Json) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from pydantic import field_validator
@@ -41,18 +40,23 @@ from muster.framework import (
 from muster.plugins.dynamic_resources import conditions
 from muster.plugins.dynamic_resources.allocation import Allocation
 from muster.plugins.dynamic_resources.allocator import Allocator, Need, devices
-from muster.plugins.dynamic_resources.demand import Criteria, Demand, Demands, NoSuchClass, Unfit
+from muster.plugins.dynamic_resources.demand import Criteria, Demand, Demands
+from muster.plugins.dynamic_resources.extended import ExtendedResources, owner_of
+from muster.plugins.dynamic_resources.generated import GeneratedClaims, PlannedClaim
 from muster.plugins.dynamic_resources.inventory import Inventory
 from muster.plugins.dynamic_resources.ledger import NAME, Choice, Claim, Ledger
-from muster.plugins.dynamic_resources.references import NotReady, Reference, claim_names, references
+from muster.plugins.dynamic_resources.pod_claims import REASON_ELSEWHERE, Case, PodClaims
+from muster.plugins.dynamic_resources.references import NotReady, claim_names, references
 from muster.plugins.dynamic_resources.strays import Strays
 from muster.plugins.dynamic_resources.writes import API_VERSION, MAX_CONSUMERS, ClaimChanged, ClaimWriter
+from muster.state.arrays import only
 
-REASON_ELSEWHERE = "resourceclaim not available on the node"
 REASON_IN_USE = "resourceclaim in use"
 
 # While a search runs, no other pod is scheduled.
 MAX_SEARCH_SECONDS = 1.0
+
+_UNLIMITED = 2**31
 
 
 class DynamicResourcesArgs(Model):
@@ -76,20 +80,10 @@ class DynamicResourcesArgs(Model):
         return seconds
 
 
-class _Use(NamedTuple):
-    reference: Reference
-    demand: Demand | None
-    """None if the claim is allocated, and could not be again."""
-
-
 @dataclass
 class _State:
-    uses: list[_Use]
+    claims: PodClaims
     choice: Choice = field(default_factory=dict)
-
-    @property
-    def has_alternatives(self) -> bool:
-        return any(demand and demand.has_alternatives for _, demand in self.uses)
 
 
 class DynamicResources(
@@ -102,7 +96,7 @@ class DynamicResources(
     ReservePlugin,
     PreBindPlugin,
 ):
-    """Allocates devices from ResourceSlices to the ResourceClaims of a pod."""
+    """Allocates devices from ResourceSlices to the ResourceClaims and extended resources of a pod."""
 
     name = NAME
     Args = DynamicResourcesArgs
@@ -110,7 +104,7 @@ class DynamicResources(
     reads = Reads.CLUSTER
     capacity_bounds_each_row = True
     watches = (
-        Watch(API_VERSION, "DeviceClass", ("spec",)),
+        Watch(API_VERSION, "DeviceClass", ("spec", "metadata.creationTimestamp")),
         Watch("resource.k8s.io/*", "DeviceTaintRule", ("spec",)),  # Each release has it in another version.
         Watch(API_VERSION, "ResourceSlice", ("spec",)),
         Watch(API_VERSION, "ResourceClaim"),  # Whole, so that PreBind can write one without reading it.
@@ -126,16 +120,17 @@ class DynamicResources(
         self._scores_alternatives = handle.release.has(Behaviour.SCORE_BY_FIRST_AVAILABLE)
         if handle.release.has(Behaviour.SKIP_INCOMPLETE_POOLS):
             self._inventory.skip_incomplete_pools()
+        if handle.release.has(Behaviour.DEVICES_AS_EXTENDED_RESOURCES):
+            self.cluster.index(ExtendedResources).take_as_on()
 
     def cache_key(self, pod: Pod) -> Hashable:
-        """Pods are alike if the claims that were made for them are, and have no devices yet."""
         try:
-            uses = self._uses(pod)
+            return self._claims_of(pod).key
         except NotReady:
             return pod.uid
-        return tuple(
-            (name, demand if is_own and not claim.stored else claim) for (name, claim, is_own), demand in uses
-        )
+
+    def _claims_of(self, pod: Pod) -> PodClaims:
+        return PodClaims(pod, self.cluster, self._allocator)
 
     def events_to_register(self) -> Mapping[str, Hint]:
         return {
@@ -149,8 +144,9 @@ class DynamicResources(
             "DeviceTaintRuleDelete": always,
             "DeviceClassAdd": always,
             "DeviceClassUpdate": always,
+            "DeviceClassDelete": always,  # Another may now answer to its extended resource.
             events.NODE_ADD: always,
-            events.NODE_UPDATE: lambda pod, event: event.old.labels != event.new.labels,
+            events.NODE_UPDATE: _node_helps,
             events.ASSIGNED_POD_DELETE: self._frees_devices,
         }
 
@@ -159,14 +155,16 @@ class DynamicResources(
         metadata = event.new["metadata"]
         if metadata["namespace"] == pod.namespace and metadata["name"] in claim_names(pod):
             return True
+        if owner_of(event.new) == pod.uid:
+            return True
         return event.old is not None and self._ledger.has_freed_since(event.old)
 
     def _frees_devices(self, pod: Pod, event: ClusterEvent) -> bool:
         """Those that were only planned for a pod are free at once. Others wait for a release."""
-        return bool(event.old.shape.resource_claims) and not self._ledger.lingers(event.old)
+        return self._ledger.wanted_by(event.old) and not self._ledger.lingers(event.old)
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
-        if not pod.shape.resource_claims:
+        if not self._ledger.wanted_by(pod):
             return None
         self._strays.check(pod, self.handle)
         try:
@@ -176,89 +174,64 @@ class DynamicResources(
         return None
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if not pod.shape.resource_claims:
+        if not self._ledger.wanted_by(pod):
             return SKIP
         self._strays.check(pod, self.handle)
         try:
-            uses = self._uses(pod)
+            claims = self._claims_of(pod)
         except NotReady as error:
             return unresolvable(str(error))
-        if not uses:
+        if not claims:
             return SKIP
-        self._allocator.prepare(self._sort(uses)[1])
-        state[self] = _State(uses)
+        claims.prepare()
+        state[self] = _State(claims)
         return None
 
-    def _uses(self, pod: Pod) -> list[_Use]:
-        uses = []
-        for reference in references(pod, self._ledger):
-            try:
-                uses.append(_Use(reference, self._demands.of(reference.claim.manifest)))
-            except (NoSuchClass, Unfit) as error:
-                if not reference.claim.stored:
-                    subject = f"claim {reference.claim}: " if isinstance(error, Unfit) else ""
-                    raise NotReady(f"{subject}{error}") from None
-                uses.append(_Use(reference, None))
-        return uses
-
-    def _sort(self, uses: list[_Use]) -> tuple[dict[Claim, Allocation], list[Need]]:
-        """The claims that have devices just now, perhaps through a pod placed on trial, and the others."""
-        allocated, needs = {}, []
-        for (name, claim, _), demand in uses:
-            allocation = self._ledger.allocation(claim) if demand else claim.stored
-            if (
-                demand
-                and allocation
-                and allocation != claim.stored
-                and self._allocator.objection(allocation, demand)
-            ):
-                allocation = None
-            if allocation:
-                allocated[claim] = allocation
-            elif demand:
-                needs.append(Need(name, claim, demand))
-        return allocated, needs
-
     def filter(self, state: CycleState, pod: Pod, rows: Rows) -> Iterator[Rejection]:
-        if self not in state:
+        for case in state[self].claims.cases(rows) if self in state else ():
+            yield from self._rejections(pod, case, rows)
+
+    def _rejections(self, pod: Pod, case: Case, rows: Rows) -> Iterator[Rejection]:
+        within, allocated, needs, refusal = case
+        if refusal:
+            yield Rejection(refusal, within, unresolvable=True)
             return
-        allocated, needs = self._sort(state[self].uses)
-        present = self.nodes.present[rows]
-        elsewhere = np.zeros_like(present)
+        if not allocated:
+            yield from self._allocator.rejections(needs, rows, within) if needs else ()
+            return
+        elsewhere = np.zeros_like(within)
         for claim, allocation in allocated.items():
             if len({*claim.consumers, *claim.planned, pod.uid}) > MAX_CONSUMERS:
-                yield Rejection(REASON_IN_USE, present, unresolvable=True)
+                yield Rejection(REASON_IN_USE, within, unresolvable=True)
                 return
             if allocation.has_conditions and conditions.failure(claim):
-                elsewhere |= present
+                elsewhere |= within
             elif allocation.terms is not None:
-                elsewhere |= ~self.nodes.matching_terms(allocation.terms, rows)
-        for rejection in self._allocator.rejections(needs, rows, present) if needs else ():
+                elsewhere |= within & ~self.nodes.matching_terms(allocation.terms, rows)
+        for rejection in self._allocator.rejections(needs, rows, within) if needs else ():
             yield rejection._replace(unresolvable=elsewhere | rejection.unresolvable)
-        if allocated:
-            yield Rejection(REASON_ELSEWHERE, elsewhere, unresolvable=True)
+        yield Rejection(REASON_ELSEWHERE, elsewhere, unresolvable=True)
 
     def choose(self, state: CycleState, pod: Pod, row: int) -> Choice | None:
         if self not in state:
             return None
-        choice, needs = self._sort(state[self].uses)
-        if needs:
-            choice.update(
-                zip((need.claim for need in needs), self._allocator.allocate(needs, row), strict=True)
-            )
-        return choice
+        [(_, allocated, needs, _)] = state[self].claims.cases(only(row))
+        found = self._allocator.allocate(needs, row) if needs else []
+        return allocated | dict(zip((need.claim for need in needs), found, strict=True)) or None
 
     def capacity(self, state: CycleState, pod: Pod, rows: Rows) -> Vector | None:
-        own = [use for use in state[self].uses if use.reference.is_own] if self in state else []
-        limits = [
-            self._inventory.supply(criteria, rows).room // count
-            for criteria, count in _certain(self._sort(own)[1]).items()
-        ]
-        return np.minimum.reduce(limits) if limits else None
+        limits = None
+        for case in state[self].claims.cases(rows) if self in state else ():
+            for criteria, count in _certain([need for need in case.needs if need.is_own]).items():
+                limits = self.nodes.full(rows, _UNLIMITED, np.int64) if limits is None else limits
+                room = self._inventory.supply(criteria, rows).room // count
+                np.minimum(limits, room, out=limits, where=case.within)
+        return limits
 
     def shortage(self, pods: Sequence[Pod], count: int, rows: Rows) -> str | None:
+        """NodeResourcesFit speaks of the extended resources."""
         try:
-            needs = [self._sort(self._uses(pod))[1] for pod in pods]
+            needs = [self._claims_of(pod).sort()[1] for pod in pods]
         except NotReady:
             return None
         users = Counter(need.claim for each in needs for need in each)
@@ -274,7 +247,7 @@ class DynamicResources(
         if self not in state:
             return unschedulable("no new claims to deallocate")
         barred = [each.rows for each in diagnosis.findings if each.reason == REASON_ELSEWHERE]
-        for (_, claim, _), _ in state[self].uses if barred else ():
+        for (_, claim, _), _ in state[self].claims.uses if barred else ():
             if not claim.stored or claim.consumers or claim.planned:
                 continue
             terms, rows = claim.stored.terms, np.any(barred, axis=0).nonzero()[0]
@@ -287,20 +260,20 @@ class DynamicResources(
         self.handle.spawn(lambda api: ClaimWriter(self._ledger, claim, api).deallocate_if_unused())
 
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
-        return None if self._scores_alternatives and self in state and state[self].has_alternatives else SKIP
+        is_scored = self._scores_alternatives and self in state and state[self].claims.has_alternatives
+        return None if is_scored else SKIP
 
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
         """Higher where the alternatives of firstAvailable that would be granted come earlier."""
+        scores = self.nodes.full(rows, 0, np.int64)
         if self.pre_score(state, pod, rows) is SKIP:
-            return self.nodes.full(rows, 0, np.int64)
-        uses = state[self].uses
-        allocated, needs = self._sort(uses)
-        settled = sum(
-            demand.score(allocated[claim].requests)
-            for (_, claim, _), demand in uses
-            if demand and claim in allocated
-        )
-        scores: Vector = settled + self._allocator.scores(needs, rows, self.nodes.present[rows])
+            return scores
+        claims = state[self].claims
+        for within, allocated, needs, _ in claims.cases(rows):
+            scores += self._allocator.scores(needs, rows, within)
+            for (_, claim, _), demand in claims.uses:
+                if demand and claim in allocated:
+                    scores[within] += demand.score(allocated[claim].requests)
         return scores
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: Vector) -> Vector:
@@ -315,24 +288,45 @@ class DynamicResources(
         """The devices go with the placement."""
 
     def needs_pre_bind(self, state: CycleState, pod: Pod) -> bool:
-        return self in state
+        return self in state and bool(
+            state[self].choice or state[self].claims.uses or self._ledger.generated_for(pod)
+        )
 
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str, api: Api) -> None:
         self._strays.spare(pod)
-        for (_, claim, is_own), demand in state[self].uses:
-            if claim not in state[self].choice:
+        choice, written = state[self].choice, {}
+        for (_, claim, is_own), demand in state[self].claims.uses:
+            if claim not in choice:
                 raise ValueError(f"the profile must also enable {NAME} at filter and reserve")
             # One write for all the members that share the claim, in place of a conflict for each pair.
             members = state.quorum.members if state.quorum and not is_own else ()
             pods = [pod, *(each for each in members if each.uid in claim.planned and each.uid != pod.uid)]
-            allocation = state[self].choice[claim]
-            if demand and not claim.stored and (objection := self._allocator.objection(allocation, demand)):
-                raise ClaimChanged(f"claim {claim}: {objection}")
-            await ClaimWriter(self._ledger, claim, api).reserve(allocation, demand, pods, self.handle.now())
-        await conditions.wait_for(state[self].choice, api, self.args.binding_timeout, self.handle.now())
+            await self._write(claim, choice[claim], demand, pods, api)
+            written[claim] = choice[claim]
+        generated = GeneratedClaims(self._ledger, pod, api)
+        if planned := next((claim for claim in choice if isinstance(claim, PlannedClaim)), None):
+            claim = await generated.provide(planned, choice[planned])
+            await self._write(claim, choice[planned], self._demands.of(planned.manifest), [pod], api)
+            await generated.announce(claim, planned)
+            written[claim] = choice[planned]
+        else:
+            await generated.remove_leftovers()
+        await conditions.wait_for(written, api, self.args.binding_timeout, self.handle.now())
+
+    async def _write(
+        self, claim: Claim, allocation: Allocation, demand: Demand | None, pods: list[Pod], api: Api
+    ) -> None:
+        if demand and not claim.stored and (objection := self._allocator.objection(allocation, demand)):
+            raise ClaimChanged(f"claim {claim}: {objection}")
+        await ClaimWriter(self._ledger, claim, api).reserve(allocation, demand, pods, self.handle.now())
 
     async def undo_pre_bind(self, state: CycleState, pod: Pod, node_name: str, api: Api) -> None:
-        await self._strays.release(pod, list(state[self].choice), api)
+        await self._strays.undo(pod, list(state[self].choice), self.handle, api)
+
+
+def _node_helps(pod: Pod, event: ClusterEvent) -> bool:
+    """Labels decide which devices it reaches, and allocatable resources whether it needs any."""
+    return bool((event.old.labels, event.old.allocatable) != (event.new.labels, event.new.allocatable))
 
 
 def _certain(needs: Sequence[Need]) -> Counter[Criteria]:
