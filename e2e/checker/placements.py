@@ -105,6 +105,7 @@ class Checker:
                     self.scheduled.append(pod)
             elif not node and "deletionTimestamp" not in pod["metadata"]:
                 self.pending.append(pod)
+        self.nominated = [p for p in self.pending if p.get("status", {}).get("nominatedNodeName")]
         self.waiting = [p for p in self.pending if p["spec"].get("schedulerName") in schedulers]
 
     def violations(self) -> list[str]:
@@ -225,9 +226,7 @@ class Checker:
         if not is_plain(pod):
             return None
         wanted = semantics.requests(pod).items()
-        promised = {
-            other.get("status", {}).get("nominatedNodeName") for other in self.pending if other is not pod
-        }
+        promised = {other["status"]["nominatedNodeName"] for other in self.nominated if other is not pod}
         for node in nodes:
             used, allocatable = self.used[node], self.allocatable[node]
             has_room = all(used[resource] + amount <= allocatable[resource] for resource, amount in wanted)
