@@ -37,7 +37,7 @@ faults: .venv/installed  ## Every fault ROUNDS times in a row, with the time tha
 		$(BIN)/pytest -q e2e/faults/test_*.py e2e/faults/timings.py || exit 1; \
 	done
 
-soak: .venv/installed  ## Ten minutes of churn. ARGS=--seconds=60 for less.
+soak: .venv/installed  ## Ten minutes of churn. ARGS=--seconds=60 for less, ARGS=--queue=2000 for a long queue.
 	$(BIN)/python -m e2e.soak $(ARGS)
 
 test-alerts: .venv/installed  ## The alert rules' unit tests. Needs promtool.
