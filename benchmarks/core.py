@@ -16,8 +16,7 @@ import typer
 from benchmarks import workloads
 from benchmarks.scene import Replicas, Scene, node, node_name, nodes, pod
 from benchmarks.workloads import Inputs, group, members
-from muster.engine.decisions import Bind
-from muster.engine.scheduler import Scheduler
+from muster.engine import Bind, Scheduler
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod

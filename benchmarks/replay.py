@@ -15,8 +15,7 @@ from msgspec.structs import replace
 from muster.api import names
 from muster.api.faults import parse
 from muster.api.profile import ProfileSpec
-from muster.engine.decisions import Bind, Evict
-from muster.engine.scheduler import Scheduler
+from muster.engine import Bind, Evict, Scheduler
 from muster.framework.profile import assemble
 from muster.objects.node import Node
 from muster.objects.pod import Pod

@@ -13,14 +13,13 @@ import pickle
 import random
 from collections import Counter, deque
 
+from muster import engine
 from muster.api.faults import parse
 from muster.api.profile import ProfileSpec
 from muster.api.releases import BASELINE
-from muster.engine import decisions
-from muster.engine.scheduler import Scheduler
+from muster.engine import Binder, InlineExecutor, Scheduler, run_inline
 from muster.framework import RequestFailed
 from muster.framework.profile import assemble
-from muster.framework.status import PluginError
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import PREEMPTION_REASON, Pod
@@ -47,15 +46,6 @@ def owned_by(controller, *pods, kind="Job"):
     for each in pods:
         each["metadata"]["ownerReferences"] = [owner]
     return list(pods)
-
-
-def finish(coroutine):
-    """Nothing in this world makes a coroutine wait."""
-    try:
-        coroutine.send(None)
-    except StopIteration as stop:
-        return stop.value
-    raise AssertionError("a plugin awaited something other than its Api")
 
 
 class World:
@@ -129,6 +119,8 @@ class World:
     def restart(self, settle=True):
         """A new scheduler, which knows only what is stored."""
         self.scheduler = Scheduler(self._registry, lambda: self.now, self._rng)
+        self._binder = Binder(self.scheduler, Executor(self))
+        self._tasks = []
         for name in self.profiles:
             self._serve(name)
         self.watch = deque((True, _copy(manifest)) for manifest in self.objects.values())
@@ -192,7 +184,7 @@ class World:
     # Running the scheduler
 
     def step(self):
-        """The engine would log a fault of its own and go on. Here it fails the test."""
+        """While it only decides, the engine logs a fault of its own and goes on. Here it fails the test."""
         log, handler = logging.getLogger("muster.engine"), _RaiseErrors(logging.ERROR)
         log.addHandler(handler)
         try:
@@ -202,12 +194,14 @@ class World:
         self.attempts += stepped
         return stepped
 
-    def run_errands(self):
+    def run_tasks(self):
         """One that fails may spawn itself again, for the next call."""
-        errands = self.scheduler.context.handle.errands
-        for _ in range(len(errands)):
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
             with contextlib.suppress(RequestFailed):
-                finish(errands.pop(0)(Api(self)))
+                run_inline(task(Api(self)))
+        for decision in self.scheduler.take_decisions():
+            self.carry_out(decision)
 
     def settle(self):
         limit = self.attempts + MAX_ATTEMPTS
@@ -221,7 +215,7 @@ class World:
             for decision in made:
                 self.carry_out(decision)
             if not (stepped or made or self.watch):
-                self.run_errands()
+                self.run_tasks()
             if not (stepped or made or self.watch):
                 return self
 
@@ -230,21 +224,24 @@ class World:
             self._tell(*self.watch.popleft())
 
     def carry_out(self, decision):
+        if isinstance(decision, engine.RunTask):
+            self._tasks.append(decision.task)
+            return
         self.writes[type(decision).__name__] += 1
         match decision:
-            case decisions.Bind():
-                self._bind(decision)
-            case decisions.Evict():
+            case engine.Bind():
+                self._binder.submit(decision)
+            case engine.Evict():
                 self._evict(decision)
-            case decisions.ReportPod():
+            case engine.ReportPod():
                 self._report(decision)
-            case decisions.ReportGroup(group=group, status=status):
+            case engine.ReportGroup(group=group, status=status):
                 stored = self.objects.get((group.api_version, "PodGroup", *group.key[:2]))
                 if stored and stored["metadata"]["uid"] == group.uid:
                     self.store(stored | {"status": status})
-            case decisions.Consult(questions=questions):
+            case engine.Consult(questions=questions):
                 self.scheduler.answered(decision, [self.extender(question) for question in questions])
-            case decisions.Event():
+            case engine.Event():
                 self.events.append(decision)
 
     def _serve(self, name):
@@ -265,37 +262,6 @@ class World:
     def stored(self, pod):
         manifest = self.objects.get(("v1", "Pod", pod.namespace, pod.name))
         return manifest if manifest and manifest["metadata"]["uid"] == pod.uid else None
-
-    def _bind(self, bind):
-        framework, api, prepared = bind.framework, Api(self), []
-
-        def undo(assignments):
-            for plugins, each in prepared:
-                if each in assignments:
-                    finish(framework.undo_pre_bind(plugins, each.state, each.pod, each.node_name, api))
-
-        try:
-            for each in bind.assignments:
-                if len(bind.assignments) > 1 and self.refuses("dry-run", each.pod.name):
-                    raise RequestFailed(422, "refused")
-                prepared.append((plugins := framework.pre_binders(each.state, each.pod), each))
-                finish(framework.run_pre_bind(plugins, each.state, each.pod, each.node_name, api))
-        except (PluginError, RequestFailed) as error:
-            undo(bind.assignments)
-            return self.scheduler.bind_aborted(bind, str(error), each)
-        if reason := bind.obsolete or next(
-            (each.obsolete for each in bind.assignments if each.obsolete), None
-        ):
-            undo(bind.assignments)
-            return self.scheduler.bind_aborted(bind, reason, None)
-        for each in bind.assignments:
-            try:
-                finish(framework.run_bind(each.state, each.pod, each.node_name, api))
-                self.scheduler.bound(each)
-            except PluginError as error:
-                undo([each])
-                self.scheduler.bind_failed(each, str(error))
-        return None
 
     def _evict(self, evict):
         victims = [victim.pod for victim in evict.victims]
@@ -326,6 +292,20 @@ class World:
             _set_condition(manifest, "PodScheduled", "False", reason=reason, message=message)
             manifest["status"]["nominatedNodeName"] = nominated
             self.store(manifest)
+
+
+class Executor(InlineExecutor):
+    def __init__(self, world):
+        self._world = world
+
+    def api(self, abandoned):
+        return Api(self._world)
+
+    async def dry_run(self, samples, size):
+        return {each: "refused" for each in samples if self._world.refuses("dry-run", each.pod.name)}
+
+    async def bind(self, framework, each):
+        await framework.run_bind(each.state, each.pod, each.node_name, Api(self._world))
 
 
 class Api:

@@ -6,8 +6,7 @@ import time
 from e2e.parity.outcome import Prediction
 from muster.api.faults import parse
 from muster.api.profile import ProfileSpec
-from muster.engine.planning.member import Plan
-from muster.engine.scheduler import Scheduler
+from muster.engine import Scheduler
 from muster.framework.profile import assemble
 from muster.objects.node import Node
 from muster.objects.pod import Pod
@@ -18,7 +17,7 @@ class Candidate:
 
     def __init__(self, registry, profiles, seed):
         self._scheduler = scheduler = Scheduler(registry, time.time, random.Random(seed))
-        self._nodes = scheduler.cluster.nodes
+        self._nodes = scheduler.view().cluster.nodes
         self._attempt = None
         for name, spec in profiles.items():
             scheduler.serve(scheduler.instantiate(assemble(name, parse(ProfileSpec, spec), registry)))
@@ -37,25 +36,27 @@ class Candidate:
 
     def predict(self, pod):
         self.update(pod)
-        self._scheduler.catch_up()
-        pending = self._scheduler.pending[pod["metadata"]["uid"]]
-        assert pending.unit, f"muster keeps {pending.pod.key} out of its queue: {pending.gate}"
-        cycle = self._scheduler.dispatcher.cycle(pending.unit)
-        self._attempt = attempt = cycle.members[0].attempt
+        predictions = []
+        self._scheduler.preview(
+            pod["metadata"]["uid"], lambda trace: predictions.append(self._prediction(trace))
+        )
+        return predictions[0]
+
+    def _prediction(self, trace):
+        [attempt] = trace.attempts
+        self._attempt, diagnosis, node = attempt, trace.diagnosis(attempt), trace.nodes.get(attempt.pod.uid)
         rows = attempt.feasible()
         names = [self._nodes.infos[row].name for row in rows]
-        prediction = Prediction(set(names), rejectors=cycle.diagnosis.plugins)
+        prediction = Prediction(set(names), rejectors=diagnosis.plugins)
         for plugin, scores in attempt.scores(rows) if len(rows) > 1 else ():
             prediction.scores[plugin] = dict(sorted(zip(names, scores.tolist(), strict=True)))
-        decision = cycle.decide()
-        if isinstance(decision, Plan):
-            prediction.node = self._node_of(decision)
+        if trace.message is None:
+            prediction.node = node
             return prediction
-        prediction.message, prediction.is_refused = decision.message, bool(attempt.refusal)
-        if decision.preemption:
-            prediction.nominated = self._node_of(decision.preemption)
-            prediction.victims = {victim.pod.key for victim in decision.preemption.victims}
-        resolvable = self._nodes.each(cycle.diagnosis.resolvable.nonzero()[0])
+        prediction.message, prediction.is_refused = trace.message, bool(attempt.refusal)
+        if node:
+            prediction.nominated, prediction.victims = node, {victim.key for victim in trace.victims}
+        resolvable = self._nodes.each(diagnosis.resolvable.nonzero()[0])
         prediction.awaits_leavers = any(other.terminating for info in resolvable for other in info.pods)
         if args := attempt.framework.profile.args.get("DefaultPreemption"):
             share = len(resolvable) * args.min_candidate_nodes_percentage // 100
@@ -65,6 +66,3 @@ class Candidate:
     def choices(self, node_name):
         """Of the pod last predicted."""
         return self._attempt.choices(self._nodes.find(node_name).row)
-
-    def _node_of(self, plan):
-        return self._nodes.infos[plan.placements[0].row].name

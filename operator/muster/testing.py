@@ -17,12 +17,13 @@ from msgspec.structs import replace
 from muster.api.faults import parse
 from muster.api.names import API_VERSION, DEFAULT_SCHEDULER_NAME, POD_GROUP_LABEL
 from muster.api.profile import ProfileSpec
+from muster.engine import WAITING_IN_PERMIT
 from muster.framework import Plugin, Pod
 from muster.framework.attempt import Attempt
 from muster.objects.node import HOSTNAME_LABEL
 from muster.offline.cluster.defaults import Defaults
 from muster.offline.cluster.scenario import EPOCH, Item, Scenario
-from muster.offline.cluster.virtual import WAITING_IN_PERMIT, VirtualCluster
+from muster.offline.cluster.virtual import VirtualCluster
 from muster.plugins.registry import built_in
 
 __all__ = ["Harness", "Manifest", "node", "pod", "pod_group"]
@@ -97,7 +98,7 @@ class Harness:
 
     def rejections(self, manifest: Manifest) -> dict[str, str]:
         """Why the plugin turns down each node that it does, of those that the built-in filters leave."""
-        infos = self._cluster.scheduler.cluster.nodes.infos
+        infos = self._cluster.view.cluster.nodes.infos
         findings = (
             each for each in self._attempt(manifest).diagnose().findings if each.plugin == self.plugin.name
         )
@@ -110,7 +111,7 @@ class Harness:
         scores = dict(attempt.scores(rows)).get(self.plugin.name) if len(rows) else None
         if scores is None:
             return {}
-        infos = self._cluster.scheduler.cluster.nodes.each(rows)
+        infos = self._cluster.view.cluster.nodes.each(rows)
         return {info.name: int(score) // self._weight for info, score in zip(infos, scores, strict=True)}
 
     def _attempt(self, manifest: Manifest) -> Attempt:
@@ -126,20 +127,20 @@ class Harness:
             if isinstance(item.view, Pod) and (old := self._cluster.pods.get(item.view.uid)):
                 item.view = replace(item.view, created=old.created, node_name=old.node_name, phase=old.phase)
             self._cluster.add([item])
-        self._cluster.settle()
+        self._cluster.run_until_idle()
 
     def delete(self, *names: str) -> None:
         """Delete pods."""
         for name in names:
             self._cluster.delete(self._pod(name))
-        self._cluster.settle()
+        self._cluster.run_until_idle()
 
     def advance(self, seconds: float) -> None:
         cluster, until = self._cluster, self._cluster.now + seconds
-        cluster.settle()
+        cluster.run_until_idle()
         while (due := cluster.scheduler.next_due()) is not None and due <= until:
             cluster.now = max(cluster.now, due)
-            cluster.settle()
+            cluster.run_until_idle()
         cluster.now = until
 
     # Looking
@@ -152,12 +153,12 @@ class Harness:
     @property
     def waiting(self) -> set[str]:
         """The pods that wait in Permit."""
-        conditions = self._cluster.conditions().items()
+        conditions = self._cluster.view.conditions().items()
         return {self._cluster.pods[uid].name for uid, each in conditions if each.reason == WAITING_IN_PERMIT}
 
     def message(self, name: str) -> str | None:
         """Why the pod is not bound. None if it is."""
-        condition = self._cluster.conditions().get(self._pod(name).uid)
+        condition = self._cluster.view.conditions().get(self._pod(name).uid)
         return condition.message if condition else None
 
     def _pod(self, name: str) -> Pod:

@@ -13,7 +13,7 @@ from tests.compatibility.surface import assert_kept
 # Only the scheduler makes these, so their constructors are its own.
 LENT = {"Api", "CycleState", "Diagnosis", "Handle", "Node", "Pod", "Queued", "Status", "WaitingPod"}
 # These take or hold types that are not public.
-INTERNAL = {"Handle.errands", "Node.of", "Pod.of"}
+INTERNAL = {"Handle.take_tasks", "Node.of", "Pod.of"}
 PLAIN = (type(None), bool, int, float, str, tuple, Enum)
 
 

@@ -3,9 +3,10 @@
 import gc
 from types import FunctionType, ModuleType
 
-from muster.engine.gang import Gang
-from muster.engine.holds import Hold
-from muster.engine.unit import PendingPod, Unit
+from muster.engine.gangs.membership import Gang
+from muster.engine.holds.hold import Hold
+from muster.engine.pods import PendingPod
+from muster.engine.unit import Unit
 
 
 def assert_nothing_is_left(world):
@@ -13,8 +14,8 @@ def assert_nothing_is_left(world):
         world.delete(*(each["metadata"]["name"] for each in world.all(kind)), kind=kind)
     scheduler = world.scheduler
     assert scheduler.next_due() is None
-    assert not scheduler.cluster.placements
-    assert not scheduler.context.handle.waiting_pods
+    assert not scheduler.view().cluster.placements
+    assert not scheduler.view().waiting_pods
     seen, frontier = {id(world)}, [scheduler]
     while frontier:
         holder = frontier.pop()

@@ -1,6 +1,6 @@
 """What the engine does with extenders' answers, and while it waits for them."""
 
-from muster.engine.decisions import Answer, Consult
+from muster.engine import Answer, Consult
 from tests.builders import GPU, pod
 from tests.engine.cast import HIGH, gang, running, slots
 from tests.engine.leaks import assert_nothing_is_left

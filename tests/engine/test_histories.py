@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from muster.api.names import EXPECTED_RUNTIME_ANNOTATION, MIN_MEMBER_ANNOTATION
-from muster.engine.decisions import Answer
+from muster.engine import Answer
 from muster.framework import PermitPlugin, wait
 from muster.objects.times import timestamp
 from tests.builders import ZONE, node, pod, pod_group
@@ -217,7 +217,7 @@ class History(RuleBasedStateMachine):
             world.step()
             if rng.random() < 0.5:
                 world.report()
-                world.run_errands()
+                world.run_tasks()
             while world.backlog and rng.random() < 0.5:
                 world.carry_out(world.backlog.pop(rng.randrange(len(world.backlog))))
         assert min(Snapshot(world.objects.values()).free().values(), default=0) >= 0, (

@@ -57,7 +57,7 @@ def probed(*manifests, **behaviours):
 
 
 def waiting(world):
-    [only] = world.scheduler.context.handle.waiting_pods.values()
+    [only] = world.scheduler.view().waiting_pods.values()
     return only
 
 
@@ -87,7 +87,7 @@ def test_a_plugin_that_raises_fails_the_attempt_and_holds_nothing(point):
     assert world.condition("p")["reason"] == "SchedulerError"
     assert world.message("p") == f'running {point} plugin "Probe": boom'
     assert world.calls.count("Unreserve") == world.calls.count("Reserve")
-    assert not world.scheduler.cluster.placements
+    assert not world.scheduler.view().cluster.placements
     world.behaviours.clear()
     assert "p" in world.advance(1).bound()
 
@@ -108,7 +108,7 @@ def test_a_refusal_unreserves_the_pod_even_if_unreserve_raises(point):
     assert world.calls.count("Unreserve") == 1
     assert (world.condition("p")["reason"], world.bound()) == ("Unschedulable", {})
     assert "not now" in world.message("p")
-    assert not world.scheduler.cluster.placements
+    assert not world.scheduler.view().cluster.placements
 
 
 def test_a_pod_holds_its_room_in_permit_until_it_is_allowed():
@@ -155,7 +155,7 @@ def test_a_pod_is_released_from_permit_when_something_that_it_needs_is_deleted(u
     upset(world)
     assert world.calls.count("Unreserve") == 1
     assert not world.bound()
-    assert not world.scheduler.cluster.placements
+    assert not world.scheduler.view().cluster.placements
     assert_nothing_is_left(world)
 
 

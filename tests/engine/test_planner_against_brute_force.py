@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-from muster.engine.decisions import Bind
+from muster.engine import Bind
 from tests.builders import HOSTNAME, RACK, ZONE, node, pod, pod_group
 from tests.engine.cast import away_from, near, role
 from tests.world import World

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from muster.engine.decisions import Evict
+from muster.engine import Evict
 from muster.objects.pod import PREEMPTION_REASON
 from tests.builders import ZONE, manifest, node, pod, pod_group
 from tests.device_builders import device_class, resource_slice, with_own_claims
@@ -111,9 +111,13 @@ def test_nobody_is_evicted_for_a_plan_in_which_a_member_relies_on_a_victim():
 def test_a_gang_of_two_shapes_that_no_evictions_would_fit_is_not_said_to_need_more_search():
     launcher = pod("launcher", cpu=1, group="g", priority=HIGH)
     world = World(*slots(30), *running("low", 30), launcher, *gang("g", 31, minimum=32, priority=HIGH))
-    cycle = world.scheduler.dispatcher.cycle(next(world.scheduler.context.queue.waiting())[0])
-    assert "No evictions would make room" in cycle.decide().message
-    assert cycle.planner.effort.spent < 500
+    seen = []
+    world.scheduler.preview(
+        world.get("launcher")["metadata"]["uid"], lambda trace: seen.append((trace.message, trace.effort))
+    )
+    [(message, effort)] = seen
+    assert "No evictions would make room" in message
+    assert effort < 500
 
 
 def test_a_gang_that_waits_for_victims_moves_when_room_opens_elsewhere():

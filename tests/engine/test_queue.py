@@ -124,7 +124,7 @@ def test_thousands_of_unlike_pods_that_keep_waking_delay_newcomers_by_a_bounded_
     world.add(node("a", pods=1000, labels={"wakes": "all"}), *members(None, 20, prefix="fits"), settle=False)
     world.deliver()
     attempts = world.attempts
-    while len(world.scheduler.cluster.placements) < 20:
+    while len(world.scheduler.view().cluster.placements) < 20:
         assert world.step()
     assert world.attempts - attempts < 400
 

@@ -98,7 +98,7 @@ def test_a_search_that_runs_out_of_budget_says_so():
     assert world.gang_message("g").startswith(
         "the search for a placement ran out of its budget of 4000 trials"
     )
-    assert not world.scheduler.cluster.placements
+    assert not world.scheduler.view().cluster.placements
 
 
 def test_a_spare_member_is_freed_from_a_domain_that_no_longer_exists():
@@ -108,7 +108,7 @@ def test_a_spare_member_is_freed_from_a_domain_that_no_longer_exists():
 
 
 def test_nobody_is_evicted_while_a_domain_beyond_the_budget_is_being_left(monkeypatch):
-    monkeypatch.setattr("muster.engine.planning.planner.BUDGET", 1)
+    monkeypatch.setattr("muster.engine.placement.planner.BUDGET", 1)
     low = {name: pod(f"low-{name}", gpus=1, node=name) for name in ("a0", "a1", "b0", "b1", "b2", "c0", "c1")}
     for name in ("c0", "c1"):
         low[name]["metadata"]["deletionTimestamp"] = timestamp(START + 30)

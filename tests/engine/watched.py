@@ -1,6 +1,6 @@
 """A world in which every decision is judged by what the scheduler had been told when it made it."""
 
-from muster.engine.decisions import Bind, Evict
+from muster.engine import Bind, Evict
 from tests.device_builders import allocated
 from tests.engine import oracle
 from tests.engine.oracle import Snapshot, gang_of, name, priority
@@ -37,12 +37,13 @@ class Watched(World):
             elif bound.has_quorum(gang, without=self.doomed):
                 self.had_quorum.add(gang)
         stepped = super().step()
-        for decision in self.scheduler.context.decisions:
+        decisions = self.scheduler.take_decisions()
+        for decision in decisions:
             if isinstance(decision, Bind):
                 self.judge_bind(decision)
             elif isinstance(decision, Evict):
                 self.judge_eviction(decision)
-        self.backlog += self.scheduler.take_decisions()
+        self.backlog += decisions
         return stepped
 
     def settle(self):
@@ -52,7 +53,7 @@ class Watched(World):
             if not stepped:
                 self.report()
             if not (stepped or self.backlog or self.watch):
-                self.run_errands()
+                self.run_tasks()
             if not (stepped or self.backlog or self.watch):
                 return self
             while self.backlog:
@@ -73,7 +74,7 @@ class Watched(World):
             self.doomed -= {victim.pod.name for victim in decision.victims} - set(self.evicted)
 
     def in_permit(self):
-        return {each.pod.name: each.node_name for each in self.scheduler.context.handle.waiting_pods.values()}
+        return {each.pod.name: each.node_name for each in self.scheduler.view().waiting_pods.values()}
 
     def judge_bind(self, bind):
         nodes = {each.pod.name: each.node_name for each in bind.assignments}
@@ -112,11 +113,11 @@ class Watched(World):
 
     def judge_rest(self):
         """Nothing has happened for longer than reserveAfterSeconds, and no pod is terminating."""
-        view, holds = self.view(), list(self.scheduler.context.holds)
+        view, holds = self.view(), self.scheduler.view().holds()
         free, reserving = view.free(), set()
-        for placement in (each for hold in holds for each in hold.placements):
-            pod = view.pods[placement.pod.name]
-            free[self.scheduler.cluster.nodes.infos[placement.row].name] -= oracle.gpus(pod)
+        for held, node in (each for hold in holds for each in hold.pods):
+            pod = view.pods[held.name]
+            free[node] -= oracle.gpus(pod)
             reserving.add(gang_of(pod))
             assert view.could_start(pod, view.free(view.transient(pod, may_preempt=True))) is not False
         for key, pod in view.pods.items():

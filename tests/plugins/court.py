@@ -31,7 +31,7 @@ class Hearing:
 
     def __init__(self, pod, *cluster, profile=None, release=BASELINE, **args):
         world = World(*cluster, profiles={"muster": profile or configured(**args)}, release=release)
-        self._nodes = world.scheduler.cluster.nodes
+        self._nodes = world.scheduler.view().cluster.nodes
         self.attempt = Attempt(world.scheduler.frameworks["muster"], Pod.parse(pod))
         self.diagnosis = self.attempt.diagnose()
         self.feasible = self._names(self.attempt.feasible())

@@ -6,7 +6,7 @@ import pytest
 from pydantic import field_validator
 
 from muster.api.profile import ProfileSpec
-from muster.engine.scheduler import Scheduler
+from muster.engine import Scheduler
 from muster.framework import Model, NodeFilterPlugin
 from muster.objects.times import timestamp
 from muster.plugins.registry import built_in

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from muster.engine.scheduler import Scheduler
+from muster.engine import Scheduler
 from muster.objects.times import timestamp
 from muster.plugins.registry import built_in
 from muster.reconcile.profiles import Policy

@@ -314,7 +314,7 @@ def clash(port, other):
 
 
 def frameworks_on(cluster):
-    return [Framework(profile, Handle(cluster, lambda: 0)) for profile in PROFILES]
+    return [Framework(profile, cluster, Handle(cluster, lambda: 0)) for profile in PROFILES]
 
 
 def answers(framework, pod):

@@ -1,1 +1,62 @@
-"""The scheduling loop without its I/O: objects and the time go in, and decisions come out."""
+"""The scheduler's core. Objects and the time go in, decisions come out, and it does no I/O.
+
+The rest of muster may use only these names. Start reading at `schedule_one`, in cycle.py.
+"""
+
+from muster.engine.binding.cycle import WAITING_IN_PERMIT
+from muster.engine.binding.permit import MAX_PERMIT_SECONDS
+from muster.engine.binding.protocol import Binder, BindExecutor, InlineExecutor, run_inline
+from muster.engine.decisions import (
+    Answer,
+    Assignment,
+    Bind,
+    Candidate,
+    Condition,
+    Consult,
+    Decision,
+    Event,
+    Evict,
+    Question,
+    ReportGroup,
+    ReportPod,
+    RunTask,
+    Victim,
+)
+from muster.engine.observer import Observer
+from muster.engine.pods import Backoff
+from muster.engine.scheduler import Scheduler
+from muster.engine.trace import Trace
+from muster.engine.view import NOT_SERVED, View
+from muster.engine.watched import Watched
+from muster.state.cluster import InconsistentState
+
+__all__ = [
+    "MAX_PERMIT_SECONDS",
+    "NOT_SERVED",
+    "WAITING_IN_PERMIT",
+    "Answer",
+    "Assignment",
+    "Backoff",
+    "Bind",
+    "BindExecutor",
+    "Binder",
+    "Candidate",
+    "Condition",
+    "Consult",
+    "Decision",
+    "Event",
+    "Evict",
+    "InconsistentState",
+    "InlineExecutor",
+    "Observer",
+    "Question",
+    "ReportGroup",
+    "ReportPod",
+    "RunTask",
+    "Scheduler",
+    "Trace",
+    "Victim",
+    "View",
+    "Watched",
+    "run_inline",
+]

@@ -1,331 +1,250 @@
-"""One attempt at one unit. It decides, and leaves the carrying out to others."""
+"""The scheduling cycle: take a unit from the queue, decide, and act on the decision."""
 
-from collections import ChainMap, Counter
-from collections.abc import Container
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice
-from typing import Any
+import logging
+from collections.abc import Callable, Iterable
 
-import numpy as np
+from muster.engine.algorithm import Algorithm
+from muster.engine.binding.stage import BindingStage
+from muster.engine.cache import PodCache
+from muster.engine.enqueue import RETRY_UNEXPLAINED_SECONDS, Enqueuer
+from muster.engine.extenders import ExtenderError, NeedsAnswers
+from muster.engine.holds.hold import Hold, Nomination, Purpose
+from muster.engine.holds.lifting import Lifting
+from muster.engine.observer import Observer
+from muster.engine.outcomes import (
+    Failed,
+    FitError,
+    Fits,
+    KeepsWaiting,
+    NeedsExtenders,
+    Outcome,
+    Preempts,
+    Reserves,
+    Unschedulable,
+)
+from muster.engine.placement.member import Plan
+from muster.engine.pods import PendingPods
+from muster.engine.preemption.evictions import Evictions
+from muster.engine.queue.scheduling_queue import SchedulingQueue
+from muster.engine.status.reporter import Reporter
+from muster.engine.trace import Trace
+from muster.engine.unit import GangUnit, Unit
+from muster.framework.status import PluginError
+from muster.objects.pod import Pod
+from muster.state.cluster import InconsistentState
 
-from muster.engine import extenders
-from muster.engine.context import Context
-from muster.engine.holds import Nomination, Purpose, Reservation
-from muster.engine.planning.clearing import NO_VICTIMS, Pool
-from muster.engine.planning.draining import Draining
-from muster.engine.planning.member import Chooser, Member, Plan
-from muster.engine.planning.planner import Planner
-from muster.engine.planning.preemption import Licence, Memory, Preemption
-from muster.engine.unit import Unit
-from muster.framework import events
-from muster.framework.attempt import Attempt
-from muster.framework.diagnosis import Diagnosis, availability
-from muster.framework.plugin import Preempt
-from muster.framework.runtime import call
-from muster.state.arrays import Mask
-from muster.state.occupants import Occupants
-from muster.state.placement import Placement
+log = logging.getLogger(__name__)
 
-NOT_HELPFUL = "Preemption is not helpful for scheduling"
-EXTENDER = "extender"
-
-_KEPT_ROWS_TRIED = 8
-
-
-@dataclass
-class Failure:
-    """The unit cannot start now."""
-
-    message: str
-    attempts: list[Attempt]
-    """One for each kind of member."""
-    rejectors: set[str]
-    reason: str = "Unschedulable"
-    preemption: Plan | None = None
-    keeps_hold: bool = False
-    """Its hold stands as it is: the pods that it waits for are on their way out."""
-    reservation: Plan | None = None
-    awaited: list[Placement] = field(default_factory=list)
-    """Those of the reservation's victims that will have to end by themselves."""
+Tracer = Callable[[Trace], None]
 
 
-class Cycle:
-    """Raises PluginError, ExtenderError or NeedsAnswers. It changes nothing but which holds are lifted."""
+class SchedulingCycle:
+    """kube-scheduler's schedule_one.go. It owns no state: each step tells the owner what to change."""
 
-    def __init__(self, context: Context, unit: Unit, chooser: Chooser, memory: Memory) -> None:
-        self.unit = unit
-        self._context = context
-        self._cluster = context.cluster
-        self._nodes = context.cluster.nodes
-        self._chooser = chooser
-        self._memory = memory
-        self._now = context.now()
-        self._present(Purpose.START)
-        peers = list({pod.shape: pod for pod in unit.pods}.values()) if unit.is_quorum else []
-        peers = [pod for pod in peers if pod.shape.affinity_terms]
-        self.members = [Member(each, Attempt(unit.framework, each.pod, peers)) for each in unit.members]
-        self.planner = Planner(self._cluster, unit, self.members, chooser, self._now)
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        pods: PendingPods,
+        queue: SchedulingQueue,
+        enqueuer: Enqueuer,
+        cache: PodCache,
+        lifting: Callable[[Unit], Lifting],
+        binding: BindingStage,
+        evictions: Evictions,
+        reporter: Reporter,
+        observer: Observer,
+        now: Callable[[], float],
+    ) -> None:
+        self._algorithm = algorithm
+        self._holds = algorithm.holds
+        self._nominations = algorithm.nominations
+        self._reservations = algorithm.reservations
+        self._extenders = algorithm.extenders
+        self._pods = pods
+        self._queue = queue
+        self._enqueuer = enqueuer
+        self._cache = cache
+        self._lifting = lifting
+        self._binding = binding
+        self._evictions = evictions
+        self._reporter = reporter
+        self._observer = observer
+        self._now = now
 
-    def decide(self, may_preempt: bool = True, may_reserve: bool = False) -> Plan | Failure:
-        unit = self.unit
-        if (key := unit.spec.required_topology) and not self._nodes.label(key).codes.any():
-            message = f"no node has the label {key}, which the gang's topology requires."
-            return Failure(message, [self.members[0].attempt], set(), reason="TopologyKeyNotFound")
-        if self._context.holds:
-            self._distrust_holds()
-        if unit.framework.profile.spec.extenders:
-            extenders.advise(unit, self.members, self._chooser, self._nodes)
-        if plan := self.planner.on_free_room():
-            return plan
-        failure = self._failure()
-        if self._awaits_victims():
-            failure.keeps_hold = True
-            return failure
-        licence, remarks = self._post_filter() if may_preempt else (None, [])
-        if licence and self._present(Purpose.PREEMPT) and (plan := self.planner.on_free_room()):
-            return plan
-        if licence:
-            failure.preemption = self._preempt(licence, remarks)
-        if failure.preemption is None:
-            failure.message = " ".join(filter(None, (failure.message, ", ".join(remarks), self._kept_for())))
-            if may_reserve:
-                self._reserve(licence, failure)
-        return failure
+    def schedule_one(self, tracer: Tracer | None = None) -> bool:
+        """Make one attempt. False if the queue has nothing to try."""
+        unit = self._queue.pop()
+        if unit is None:
+            return False
+        if self._reservations.must_yield_turn(unit):
+            self._queue.add(unit, "ForceActivate")
+            return True
+        started = self._begin(unit)
+        match self.decide(unit, tracer):
+            case Fits(plan, yielding):
+                self._assume(unit, plan, yielding, started)
+            case Preempts(error, plan, yielding):
+                self._preempt(unit, error, plan, yielding, started)
+            case Reserves() as outcome:
+                self._reserve(outcome, started)
+            case KeepsWaiting(error):
+                self._keep_waiting(unit, error, started)
+            case Unschedulable(error, could_reserve):
+                self._give_up(unit, error, could_reserve, started)
+            case NeedsExtenders(questions):
+                self._queue.done(unit)
+                self._extenders.ask(unit, questions, started)
+            case Failed(cause):
+                self._fail(unit, cause, started)
+        return True
 
-    @cached_property
-    def diagnosis(self) -> Diagnosis:
-        """Of the first member."""
-        return self._diagnose(self.members[0])
+    def decide(self, unit: Unit, tracer: Tracer | None = None) -> Outcome:
+        """Place the unit, or else preempt for it, or else reserve for it. The cluster is left as it was."""
+        may_preempt = self._binding.quorum_of(unit.gang) is None
+        may_reserve = self._reservations.may_reserve(unit)
+        try:
+            with self._lifting(unit) as lifting:
+                attempt = self._algorithm.attempt(unit, lifting, self._now())
+                outcome = attempt.place() or attempt.preempt(may_preempt) or attempt.reserve(may_reserve)
+                if tracer:
+                    lifting.lift_for(Purpose.START)
+                    tracer(Trace(attempt, outcome))
+        except NeedsAnswers as needs:
+            return NeedsExtenders(needs.questions)
+        except InconsistentState:
+            raise
+        except Exception as error:  # Every trial has been rolled back, so only this unit need suffer.
+            return Failed(error)
+        if not isinstance(outcome, Fits):
+            outcome.error.effort = attempt.planner.effort.spent
+        return outcome
 
-    def _diagnose(self, member: Member) -> Diagnosis:
-        diagnosis = member.attempt.diagnose()
-        for reason, rows in member.advice.rejected.items() if member.advice else ():
-            diagnosis.reject(EXTENDER, reason, rows)
-        if key := self.unit.spec.required_topology:
-            outside = ~self.planner.topology().everywhere
-            diagnosis.reject("Coscheduling", f"node(s) were outside the gang's {key}", outside)
-        if member.unsure:
-            diagnosis.reject(
-                member.attempt.distant[0].name, "node(s) relied on a nominated pod", diagnosis.feasible
+    def eviction_failed(self, survivors: Iterable[Pod], message: str | None) -> None:
+        """These victims are staying after all. Whoever counted on their room plans again."""
+        for hold in self._evictions.failed(survivors):
+            self._holds.disturb(hold)
+            if message is not None:
+                self._back_off(hold.unit, message)
+                self._queue.postpone(hold.unit)
+
+    def _begin(self, unit: Unit) -> float:
+        """Returns when the attempt began, which is earlier if it was interrupted to ask extenders."""
+        if (started := self._extenders.resumed_from(unit)) is not None:
+            return started
+        for member in unit.members:
+            self._pods.count_attempt(member)
+        self._observer.attempt_started(len(unit.members), sum([each.attempts == 1 for each in unit.members]))
+        return self._now()
+
+    # What each outcome leads to
+
+    def _assume(self, unit: Unit, plan: Plan, yielding: list[Hold], started: float) -> None:
+        if self._holds.of(unit):
+            self._cache.moved_in(plan.placements)
+            self._holds.release(unit, taken=plan.placements)
+        if unit.not_before > self._now():
+            # The rest of a partly bound gang has failed to bind. Its room stays its own while it backs off.
+            self._extenders.forget(unit)
+            self._holds.add(Nomination(unit, plan.placements, [], {}))
+            self._queue.delay(unit, unit.not_before)
+        else:
+            self._end_reservation(unit)
+            self._enqueuer.dissolve(unit)
+            for member in plan.members:
+                self._reporter.forget_condition(member.pending)
+            self._binding.start(unit, plan, started)
+        self._displace(yielding, unit, plan)
+
+    def _preempt(self, unit: Unit, error: FitError, plan: Plan, yielding: list[Hold], started: float) -> None:
+        self._note_overdue_victims(unit)
+        nomination = self._nominations.nominate(unit, plan)
+        self._displace(yielding, unit, plan)
+        self._reporter.unschedulable(unit, error.reason, error.message)
+        self._evictions.evict_for(nomination, lambda: self._reporter.nominations(unit))
+        self._wait(unit, error, started)
+
+    def _reserve(self, outcome: Reserves, started: float) -> None:
+        unit, error = outcome.unit, outcome.error
+        self._note_overdue_victims(unit)
+        self._nominations.withdraw(unit.members)
+        self._reservations.reserve(unit, outcome.plan, outcome.awaited)
+        self._displace(outcome.yielding, unit, outcome.plan)
+        self._reporter.unschedulable(unit, error.reason, error.message)
+        self._wait(unit, error, started)
+
+    def _keep_waiting(self, unit: Unit, error: FitError, started: float) -> None:
+        if isinstance(unit, GangUnit):  # Its message counts its victims down. A pod's stands.
+            self._reporter.unschedulable(unit, error.reason, error.message)
+        self._wait(unit, error, started)
+
+    def _give_up(self, unit: Unit, error: FitError, could_reserve: bool, started: float) -> None:
+        if could_reserve:
+            self._reservations.found_none(unit)
+        self._note_overdue_victims(unit)
+        self._release(unit)
+        self._reporter.unschedulable(unit, error.reason, error.message)
+        self._wait(unit, error, started)
+
+    def _fail(self, unit: Unit, cause: Exception, started: float) -> None:
+        if isinstance(cause, PluginError | ExtenderError):
+            log.warning(
+                "Scheduling %s failed: %s",
+                unit,
+                cause,
+                exc_info=cause if log.isEnabledFor(logging.DEBUG) else None,
             )
-        return diagnosis
+        else:
+            log.error("Scheduling %s failed", unit, exc_info=cause)
+        self._extenders.forget(unit)
+        self._release(unit)
+        self._observer.attempted(unit.framework.name, "error", len(unit.members), self._now() - started)
+        self._back_off(unit, str(cause) or type(cause).__name__)
+        self._queue.delay(unit, unit.not_before)
 
-    def _present(self, purpose: Purpose) -> bool:
-        """Returns whether any hold was lifted or put back."""
-        self._chooser.avoided = None
-        holds, unit = self._context.holds, self.unit
-        if not holds:
-            return False
-        changed = holds.present_to(unit, purpose, self._now)
-        # Taking room that gives way sets its holder back, so it is a last resort. Borrowing does not.
-        taken = [
-            row
-            for hold in holds
-            if hold.lifted
-            and hold.unit is not unit
-            and not (isinstance(hold, Reservation) and not hold.is_open_to(unit, self._now))
-            for row in hold.rows
+    # Shared steps
+
+    def _wait(self, unit: Unit, error: FitError, started: float) -> None:
+        """Park the unit until an event may help it, or until time alone changes what it may do."""
+        now, nomination = self._now(), self._holds.nomination(unit)
+        self._observer.attempted(unit.framework.name, "unschedulable", len(unit.members), now - started)
+        conditions = error.conditions
+        if nomination:
+            conditions.nominated()
+        moments = [
+            self._reservations.next_review(unit),
+            nomination.deadline(self._algorithm.cluster) if nomination else None,
         ]
-        if taken:
-            self._chooser.avoided = np.zeros(self._nodes.size, np.bool_)
-            self._chooser.avoided[taken] = True
-        return changed
-
-    def _distrust_holds(self) -> None:
-        """A pod must fit both with and without the pods that room is merely held for."""
-        for kind in self.planner.kinds if any(member.attempt.distant for member in self.members) else ():
-            pod, hints = kind.sample.pod, self.unit.framework.hints
-            helped = [
-                (each, hints[each.name].get(events.ASSIGNED_POD_ADD)) for each in kind.sample.attempt.distant
-            ]
-            unsure = [
-                placement
-                for plugin, hint in helped
-                if hint
-                for hold in self._context.holds
-                if isinstance(hold, Nomination | Reservation) and not hold.lifted
-                for placement in hold.placements
-                if call(
-                    "Filter",
-                    plugin,
-                    hint,
-                    pod,
-                    events.ClusterEvent(events.ASSIGNED_POD_ADD, None, placement.pod),
-                )
-            ]
-            for member in kind.members:
-                member.unsure = unsure
-
-    def _failure(self) -> Failure:
-        attempts = [kind.sample.attempt for kind in self.planner.kinds]
-        rejectors = {EXTENDER} if any(member.advice for member in self.members) else set()
-        if not self.unit.is_quorum:
-            return Failure(self.diagnosis.message(), attempts, rejectors | self.diagnosis.plugins)
-        # Any filter may have been in the way at some point of the search.
-        rejectors |= {plugin.name for attempt in attempts for plugin in attempt.filters}
-        rejectors |= {attempt.refusal.plugin.name for attempt in attempts if attempt.refusal}
-        return Failure(self.planner.shortfall(), attempts, rejectors)
-
-    def _awaits_victims(self) -> bool:
-        hold = self.unit.hold
-        if not isinstance(hold, Nomination) or hold.disturbed:
-            return False
-        deadline = hold.deadline(self._cluster)
-        return deadline is not None and deadline > self._now
-
-    # Preemption
-
-    def _post_filter(self) -> tuple[Licence | None, list[str]]:
-        """Returns leave to preempt, if a plugin gives it, and what the plugins have to say."""
-        speaker = min(self.members, key=lambda each: each.pod.may_preempt)
-        if not self._nodes.count or (speaker.attempt.refusal and not self.unit.is_quorum):
-            return None, []
-        preempt, remarks = self._run_post_filter(speaker)
-        if self.unit.is_quorum:
-            # One member answers for the gang, but a plugin may be able to help any kind of member.
-            for kind in self.planner.kinds:
-                if speaker not in kind.members:
-                    self._run_post_filter(kind.sample)
-            remarks = [] if preempt else remarks[-1:]
-        return self._licence(preempt) if preempt else None, remarks
-
-    def _run_post_filter(self, member: Member) -> tuple[Preempt | None, list[str]]:
-        framework = self.unit.framework
-        diagnosis = self.diagnosis if member is self.members[0] else self._diagnose(member)
-        remarks: list[str] = []
-        with framework.timer(framework.name, "PostFilter"):
-            for plugin in framework.post_filter:
-                result = call(
-                    "PostFilter", plugin, plugin.post_filter, member.attempt.state, member.pod, diagnosis
-                )
-                if isinstance(result, Preempt):
-                    return result, remarks
-                if result is not None and result.reason:
-                    remarks.append(result.reason)
-        return None, remarks
-
-    def _licence(self, preempt: Preempt) -> Licence:
-        context, unit = self._context, self.unit
-        uids: list[str] = []
-        if unit.is_quorum and unit.gang:
-            placements = self._cluster.placements
-            lent = [placements.get(uid) for uid in unit.gang.tenure.lent] if unit.gang.tenure else []
-            uids += (each.pod.uid for each in lent if each and (each.ends_by or self._now) <= self._now)
-            for rival in context.gangs.half_started:
-                if rival is not unit.gang and rival.seniority() > unit.gang.seniority():
-                    uids += rival.members
-        found = (self._cluster.placements.get(uid) for uid in uids)
-        equals = [each for each in found if each and each.pod.priority == unit.priority]
-        return Licence(unit, preempt.candidates, equals, self._exempt, context.standings())
-
-    @cached_property
-    def _exempt(self) -> Container[str]:
-        """The pods that are not there to be cleared away: those only held for, and the unit's own gang."""
-        held, gang = self._context.holds.by_pod, self.unit.gang
-        return ChainMap[str, Any](held, gang.members) if gang else held
-
-    def _preemption(self, licence: Licence) -> Preemption:
-        return Preemption(
-            self._cluster, self.planner.effort, self._now, licence, self._memory, self._context.rng
+        if conditions.is_opaque:
+            # What changed while extenders were being asked has gone unnoticed.
+            was_interrupted = self._extenders.resumed_from(unit) is not None
+            moments.append(
+                now + (self._pods.backoff.maximum if was_interrupted else RETRY_UNEXPLAINED_SECONDS)
+            )
+        self._extenders.forget(unit)
+        self._queue.add_unschedulable(
+            unit, conditions, min(filter(None, moments), default=None), error.effort + 1
         )
 
-    def _preempt(self, licence: Licence, remarks: list[str]) -> Plan | None:
-        leftovers = self._context.leftovers
-        coming = leftovers.coming(self.unit, self._now)
-        if not coming:
-            return self._make_room(licence, remarks)
-        with leftovers.presumed_released(coming):
-            plan = self.planner.on_free_room() or self._make_room(licence, remarks)
-        if plan:
-            plan.leftovers = leftovers.needed_by(plan.placements, coming)
-        return plan if plan and (plan.victims or plan.leftovers) else None
+    def _displace(self, yielding: list[Hold], unit: Unit, plan: Plan) -> None:
+        """Tell the holds that gave way to the unit that it has taken room."""
+        if yielding:
+            self._holds.taken(yielding, unit, plan.placements, self._now())
+            self._binding.give_way(yielding, plan.placements[0].pod, unit.framework.name)
 
-    def _make_room(self, licence: Licence, remarks: list[str]) -> Plan | None:
-        preemption = self._preemption(licence)
-        if plan := self.planner.as_nominated(preemption):
-            return plan
-        with_victims = preemption.with_victims()
-        if (with_victims if self.unit.gang else with_victims & self.diagnosis.resolvable).any():
-            if self.unit.framework.profile.spec.extenders:
-                self._have_victims_reviewed(licence)
-            coming = None
-            if self.unit.spec.required_topology:
-                coming = self.planner.nominated() | self._cluster.index(Occupants).leaving()
-            plan = self.planner.by_clearing(preemption, coming=coming)
-            if plan is None and self.unit.is_quorum:
-                remarks.append("No evictions would make room for the whole gang.")
-        if plan is None and not self.unit.is_quorum:
-            remarks.append(f"preemption: {self._why_no_victims(preemption, with_victims)}")
-        return plan
+    def _release(self, unit: Unit) -> None:
+        self._holds.release(unit)
+        self._nominations.withdraw(unit.members)
+        self._end_reservation(unit)
 
-    def _have_victims_reviewed(self, licence: Licence) -> None:
-        questions = []
-        for kind in self.planner.kinds:
-            if reviewers := extenders.reviewers(self.unit, kind.sample, self._nodes):
-                options = Pool(self._preemption(licence), kind, self._nodes.present).options(kind.sample)
-                if options:
-                    questions.append(extenders.review(kind.sample, reviewers, options, self._nodes))
-                elif kind.sample.advice:
-                    kind.sample.advice.victims = {}
-        if questions:
-            raise extenders.NeedsAnswers(questions)
+    def _end_reservation(self, unit: Unit) -> None:
+        if isinstance(unit, GangUnit):
+            self._reservations.end(unit.gang)
 
-    def _why_no_victims(self, preemption: Preemption, with_victims: Mask) -> str:
-        member, resolvable = self.members[0], self.diagnosis.resolvable
-        if (member.pod.uid, True) in self.unit.answers:
-            return "no candidate node for preemption"
-        counts: Counter[str] = Counter()
-        if rows := (resolvable & with_victims).nonzero()[0].tolist():
-            counts = Pool(preemption, self.planner.kinds[0], resolvable).reasons(member, rows)
-        tried = int(np.count_nonzero(resolvable))
-        counts.update({NO_VICTIMS: tried - len(rows), NOT_HELPFUL: self._nodes.count - tried})
-        return availability(self._nodes.count, counts)
+    def _note_overdue_victims(self, unit: Unit) -> None:
+        if self._nominations.note_overdue(unit, self._now()):
+            self._observer.wait_timed_out(unit.framework.name)
 
-    # Reservation
-
-    def _reserve(self, licence: Licence | None, failure: Failure) -> None:
-        """A gang that has room kept waits only for the pods on those nodes, which bounds its wait."""
-        if isinstance(hold := self.unit.hold, Reservation) and hold.releases(
-            self._context.leftovers, self._now
-        ):
-            failure.keeps_hold = True
-            return
-        self._present(Purpose.RESERVE)
-        tenure = self.unit.gang.tenure if self.unit.gang else None
-        kept = self._nodes.names().among(tenure.node_names.values(), slice(None)) if tenure else None
-        for member in self.members:
-            member.preferred_node = tenure.node_names.get(member.pod.uid, "") if tenure else ""
-        for only in (kept, None) if tenure else (None,):
-            preemption = self._preemption(licence) if licence else None
-            draining = Draining(
-                self._cluster, self.planner.effort, self._now, self._will_end, preemption, only
-            )
-            if draining.candidates.any() and (plan := self.planner.by_clearing(draining, near=only)):
-                failure.reservation, failure.awaited = plan, draining.awaited(plan.victims)
-                return
-
-    def _will_end(self, placement: Placement) -> bool:
-        if placement.pod.uid in self._exempt:
-            return False
-        if placement.leaves_by is not None:
-            return not self.unit.has_given_up_on(placement, self._now)
-        gang = self._context.gangs.by_member.get(placement.pod.uid)
-        return placement.pod.is_batch and not (gang and gang.is_stalled)
-
-    def _kept_for(self) -> str:
-        """Names a gang whose kept room the first member could have had."""
-        attempt, resolvable = self.members[0].attempt, self.diagnosis.resolvable
-        for hold in self._context.holds:
-            if hold.lifted or not (hold.unit.is_quorum and isinstance(hold, Nomination | Reservation)):
-                continue
-            # A plan takes the room that is free already before any other.
-            rows = dict.fromkeys(placement.row for placement in hold.placements if resolvable[placement.row])
-            for row in islice(rows, _KEPT_ROWS_TRIED):
-                with self._cluster.transaction() as transaction:
-                    for placement in list(self._nodes.infos[row].placements.values()):
-                        if self._context.holds.by_pod.get(placement.pod.uid) is hold:
-                            transaction.remove(placement)
-                    if attempt.has_room(row):
-                        return f"The room that is free is kept for {hold.unit}."
-        return ""
+    def _back_off(self, unit: Unit, message: str) -> None:
+        for member in unit.members:
+            self._pods.back_off(member)
+        self._reporter.failed(unit, "SchedulerError", message)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from muster.api.profile import ExtenderSpec
-from muster.framework.handle import CycleState
+from muster.framework.handle import CycleState, Task
 from muster.framework.runtime import Framework
 from muster.objects.group import PodGroup
 from muster.objects.pod import Pod
@@ -13,6 +13,8 @@ from muster.objects.wire import Json
 
 @dataclass(eq=False, slots=True)
 class Assignment:
+    """One pod, and the node to bind it to."""
+
     pod: Pod
     node_name: str
     state: CycleState
@@ -50,6 +52,8 @@ class ReportPod:
 
 
 class Victim(NamedTuple):
+    """A pod to evict."""
+
     pod: Pod
     node_name: str
     preemptor: Pod
@@ -79,6 +83,8 @@ class ReportGroup:
 
 @dataclass(slots=True)
 class Event:
+    """Record a Kubernetes Event."""
+
     regarding: Pod | PodGroup
     type: Literal["Normal", "Warning"]
     reason: str
@@ -105,7 +111,7 @@ class Question:
 
 @dataclass(slots=True)
 class Answer:
-    """It names only nodes that were asked about."""
+    """The extenders' answer to a Question. It names only nodes that were asked about."""
 
     error: str | None = None
     """Set, with the extender's name in it, if one that is not ignorable failed."""
@@ -124,4 +130,25 @@ class Consult:
     questions: list[Question]
 
 
-Decision = Bind | ReportPod | Evict | ReportGroup | Event | Consult
+@dataclass(slots=True)
+class RunTask:
+    """Run a plugin's background task. It needs no answer."""
+
+    task: Task
+
+
+Decision = Bind | ReportPod | Evict | ReportGroup | Event | Consult | RunTask
+
+
+class Decisions:
+    """The decisions that the shell has yet to take, in order."""
+
+    def __init__(self) -> None:
+        self._decisions: list[Decision] = []
+
+    def add(self, decision: Decision) -> None:
+        self._decisions.append(decision)
+
+    def take(self) -> list[Decision]:
+        decisions, self._decisions = self._decisions, []
+        return decisions

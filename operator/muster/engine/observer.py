@@ -15,6 +15,9 @@ class Observer:
     def queued(self, queue: str, event: str, pods: int) -> None:
         pass
 
+    def attempt_started(self, pods: int, first_time: int) -> None:
+        """`first_time` of the pods have not been attempted before."""
+
     def attempted(self, profile: str, result: str, pods: int, seconds: float) -> None:
         """An attempt has ended. The result is scheduled, unschedulable or error."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 
 class Timers:
-    """Each owner has at most one timer."""
+    """A heap of timers, of which each owner has at most one."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[float, int, Hashable]] = []

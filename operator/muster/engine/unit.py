@@ -1,145 +1,62 @@
-"""What the queue holds: a lone pod, or the members that a gang needs for its quorum."""
+"""Units: what the queue holds and an attempt places. A unit is a lone pod, a quorum, or a spare member."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from muster.engine.decisions import Answer, Condition, Question
-from muster.engine.gang import Gang, Need
-from muster.framework.runtime import Framework, Verdict, call
+from muster.engine.gangs.membership import Gang
+from muster.engine.gangs.quorum import Need
+from muster.engine.pods import PendingPod
+from muster.framework.gang import DEFAULT_RULES, GangRules
+from muster.framework.handle import Quorum
+from muster.framework.runtime import Framework
 from muster.objects.group import GangSpec
 from muster.objects.pod import Pod
-from muster.plugins.coscheduling import Coscheduling, CoschedulingArgs
 from muster.state.placement import Placement
-
-if TYPE_CHECKING:
-    from muster.engine.holds import Hold
-
-_ALONE = GangSpec()
-_ONE = Need(1)
-_DEFAULT_RULES = CoschedulingArgs()
-
-
-class PendingPod:
-    """An unbound pod, and what is remembered of it from one attempt to the next."""
-
-    __slots__ = (
-        "attempts",
-        "condition",
-        "errors",
-        "gate",
-        "is_ready",
-        "nominated_node",
-        "not_before",
-        "pod",
-        "queued_at",
-        "refused_on",
-        "reported",
-        "serial",
-        "unit",
-    )
-
-    def __init__(self, pod: Pod, serial: int) -> None:
-        self.pod = pod
-        self.serial = serial
-        """Tells apart, in their order of arrival, pods that were created in the same second."""
-        self.unit: Unit | None = None
-        self.gate: Verdict | None = None
-        self.is_ready = False
-        """Whether a profile serves the pod, and lets it into the queue."""
-        self.queued_at: float | None = None
-        self.attempts = 0
-        self.errors = 0
-        self.not_before = 0.0
-        self.refused_on: tuple[str, ...] = ()
-        """The nodes on which binding has failed. They are tried last."""
-        self.nominated_node = pod.nominated_node
-        self.condition: Condition | None = None
-        self.reported: tuple[Condition, str] | None = None
-        """The condition last written, and the resourceVersion that it was written on."""
-
-
-def gang_rules(framework: Framework | None) -> CoschedulingArgs | None:
-    """A profile's rules for gangs, or None if it ignores them. Another scheduler's gangs get the defaults."""
-    if framework is None:
-        return _DEFAULT_RULES
-    plugin = framework.plugins.get(Coscheduling.name)
-    return plugin.args if isinstance(plugin, Coscheduling) and plugin in framework.permit else None
 
 
 class Unit:
-    """It is fixed when made. If its members, their gang or their profile change, another takes its place."""
+    """Pods that are placed together or not at all. This base class is a lone pod.
 
-    __slots__ = (
-        "answers",
-        "attempted_at",
-        "created",
-        "framework",
-        "gang",
-        "hold",
-        "hopeless_at",
-        "is_quorum",
-        "key",
-        "members",
-        "need",
-        "outstayed",
-        "partly_bound",
-        "priority",
-        "spec",
-    )
+    A unit never changes. If its members, their gang or their profile do, another takes its place.
+    Making one raises PluginError if the QueueSort plugin fails.
+    """
 
-    def __init__(
-        self,
-        framework: Framework,
-        members: list[PendingPod],
-        gang: Gang | None = None,
-        need: Need | None = None,
-        placed: Sequence[Pod] = (),
-    ) -> None:
-        """Without a `need` it is a lone pod, which may be a member beyond its gang's quorum."""
+    gang: Gang | None = None
+    spec = GangSpec()
+    need = Need(1)
+    partly_bound = False
+
+    def __init__(self, framework: Framework, members: list[PendingPod], placed: Sequence[Pod] = ()) -> None:
+        """`placed` are the other pods whose priority counts."""
         self.framework = framework
         self.members = members
-        self.gang = gang
-        self.spec = (gang.spec if gang else None) or _ALONE
-        self.is_quorum = need is not None
-        self.need = need or _ONE
-        self.partly_bound = bool(placed)
         eldest = min(members, key=lambda member: (member.pod.created, member.serial))
         self.created = eldest.pod.created
         self.priority = min([pod.priority for pod in (*self.pods, *placed)])
-        order = framework.queue_sort
-        self.key: tuple[float, ...] = (
-            *map(float, call("QueueSort", order, order.sort_key, self)),
-            eldest.serial,
-        )
-        self.attempted_at = 0.0
-        self.hold: Hold | None = None
-        self.answers: dict[tuple[str, bool], tuple[Question, Answer]] = {}
-        """From extenders, for the next attempt: by the pod's UID and whether it was about victims."""
-        self.outstayed: list[Placement] = []
-        """Victims that did not leave in time."""
-        self.hopeless_at = -1
-        """The queue's epoch in which no reservation could be found."""
+        self.key: tuple[float, ...] = (*framework.sort_key(self), eldest.serial)
+        """Its place in the queue."""
 
     @property
     def pods(self) -> list[Pod]:
         return [member.pod for member in self.members]
 
     @property
-    def rules(self) -> CoschedulingArgs:
-        return gang_rules(self.framework) or _DEFAULT_RULES
+    def peers(self) -> Sequence[Pod]:
+        """One member of each shape that has pod affinity terms, if others are planned along with it."""
+        return ()
+
+    @property
+    def rules(self) -> GangRules:
+        return self.framework.gang_rules or DEFAULT_RULES
 
     @property
     def timeout(self) -> float:
+        """The longest that it waits in Permit, or for a pod whose grace period has ended."""
         return self.spec.timeout or self.rules.permit_waiting_time_seconds
 
     @property
     def not_before(self) -> float:
+        """When its members' backoff ends."""
         return max([member.not_before for member in self.members])
-
-    @property
-    def complete_since(self) -> float:
-        """When the last of the members that it needs was created."""
-        return sorted(pod.created for pod in self.pods)[self.need.total - 1]
 
     @property
     def runtime(self) -> int | None:
@@ -147,9 +64,74 @@ class Unit:
         runtimes = [pod.runtime for pod in self.pods if pod.is_batch and pod.runtime is not None]
         return max(runtimes) if len(runtimes) == len(self.members) else None
 
+    @property
+    def follows_placed_members(self) -> bool:
+        """Whether its gang has members on nodes already."""
+        return False
+
     def has_given_up_on(self, placement: Placement, now: float) -> bool:
         """Whether a pod that is leaving has outstayed its grace period by the unit's timeout."""
         return placement.leaves_by is not None and placement.leaves_by + self.timeout <= now
 
+    def quorum(self, planned: Sequence[Pod]) -> Quorum | None:
+        """What plugins see as `state.quorum`."""
+        return None
+
+    def turned_down(self, pod_name: str, reason: str) -> str:
+        """The message for a member that Reserve or Permit has rejected."""
+        return f"0/1 nodes are available: 1 {reason}."
+
     def __str__(self) -> str:
-        return f"gang {self.gang.key}" if self.gang and self.is_quorum else f"pod {self.members[0].pod.key}"
+        return f"pod {self.members[0].pod.key}"
+
+
+class SpareMember(Unit):
+    """A member beyond its gang's quorum. It is scheduled like a lone pod, within the gang's topology."""
+
+    gang: Gang
+
+    def __init__(self, framework: Framework, member: PendingPod, gang: Gang, spec: GangSpec) -> None:
+        self.gang, self.spec = gang, spec
+        super().__init__(framework, [member])
+
+    @property
+    def follows_placed_members(self) -> bool:
+        return True
+
+
+class GangUnit(Unit):
+    """The pending members of a gang that lacks its quorum. `need` says how many of them must be placed."""
+
+    gang: Gang
+
+    def __init__(
+        self,
+        framework: Framework,
+        members: list[PendingPod],
+        gang: Gang,
+        spec: GangSpec,
+        need: Need,
+        placed: Sequence[Pod],
+    ) -> None:
+        self.gang, self.spec, self.need = gang, spec, need
+        self.partly_bound = bool(placed)
+        self.complete_since = sorted(member.pod.created for member in members)[need.total - 1]
+        """When the last of the members that it needs was created."""
+        super().__init__(framework, members, placed)
+
+    @property
+    def peers(self) -> Sequence[Pod]:
+        return [pod for pod in {pod.shape: pod for pod in self.pods}.values() if pod.shape.affinity_terms]
+
+    @property
+    def follows_placed_members(self) -> bool:
+        return self.partly_bound
+
+    def quorum(self, planned: Sequence[Pod]) -> Quorum:
+        return Quorum(str(self), tuple(planned), self.timeout)
+
+    def turned_down(self, pod_name: str, reason: str) -> str:
+        return f"the pod {pod_name} was turned down: {reason}."
+
+    def __str__(self) -> str:
+        return f"gang {self.gang.key}"

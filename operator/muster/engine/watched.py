@@ -10,7 +10,7 @@ _IDENTITY = ("metadata.name", "metadata.namespace", "metadata.uid")
 
 
 class Watched:
-    """It covers every installed plugin, so that a profile edit never has to wait for a list."""
+    """The watches of every installed plugin, so that no profile edit has to wait for a list."""
 
     def __init__(self, registry: Registry) -> None:
         self._watches: dict[str, Watch] = {}

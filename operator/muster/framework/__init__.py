@@ -7,7 +7,7 @@ else may change in any release.
 from muster.api.model import Duration, Model
 from muster.framework.diagnosis import Diagnosis
 from muster.framework.events import ClusterEvent, Hint, Watch, always
-from muster.framework.handle import Api, CycleState, Handle, RequestFailed, WaitingPod
+from muster.framework.handle import Api, CycleState, Handle, Quorum, RequestFailed, WaitingPod
 from muster.framework.per_node import NodeFilterPlugin, NodeScorePlugin
 from muster.framework.plugin import (
     MAX_NODE_SCORE,
@@ -30,6 +30,7 @@ from muster.framework.plugin import (
     scale_to_max,
 )
 from muster.framework.status import SKIP, Rejection, Status, only_nodes, unresolvable, unschedulable, wait
+from muster.framework.views import ClusterView, LabelColumn, NodeRow, Nodes, Objects, ResourceColumn, Shape
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.state.arrays import Mask, Rows, Vector
@@ -40,17 +41,22 @@ __all__ = [
     "Api",
     "BindPlugin",
     "ClusterEvent",
+    "ClusterView",
     "CycleState",
     "Diagnosis",
     "Duration",
     "FilterPlugin",
     "Handle",
     "Hint",
+    "LabelColumn",
     "Mask",
     "Model",
     "Node",
     "NodeFilterPlugin",
+    "NodeRow",
     "NodeScorePlugin",
+    "Nodes",
+    "Objects",
     "PermitPlugin",
     "Plugin",
     "Pod",
@@ -63,12 +69,15 @@ __all__ = [
     "Preempt",
     "QueueSortPlugin",
     "Queued",
+    "Quorum",
     "Reads",
     "Rejection",
     "RequestFailed",
     "ReservePlugin",
+    "ResourceColumn",
     "Rows",
     "ScorePlugin",
+    "Shape",
     "Status",
     "Vector",
     "WaitingPod",

@@ -36,7 +36,7 @@ class Attempt:
         self.refusal: Verdict | None = None
         """PreFilter's reason for rejecting every node."""
         self.narrowings: list[Verdict] = []
-        self._cluster = framework.handle.cluster
+        self._cluster = framework.cluster
         self._nodes = self._cluster.nodes
         skipped: list[Plugin] = []
         with framework.timer(framework.name, "PreFilter"):
@@ -57,7 +57,7 @@ class Attempt:
         plugins: list[Plugin] = [*self.filters, *(each.plugin for each in self.narrowings)]
         if self.refusal or any(plugin.reads is Reads.ANYTHING for plugin in plugins):
             return self.pod.uid
-        return tuple([(plugin, call("Filter", plugin, plugin.cache_key, self.pod)) for plugin in plugins])
+        return tuple([(plugin, cache_key(plugin, self.pod)) for plugin in plugins])
 
     # Filtering
 
@@ -179,6 +179,10 @@ class Attempt:
             if not plugin.is_built_in:
                 for rejection in rejections:
                     self._check(rejection.rows, rows, np.bool_)
+                    if not isinstance(rejection.unresolvable, bool | np.bool_):
+                        self._check(rejection.unresolvable, rows, np.bool_)
+                    if not isinstance(rejection.reason, str):
+                        raise TypeError("the reason of a Rejection must be a string")
         except Exception as error:
             raise PluginError("Filter", plugin.name, error) from error
         return rejections
@@ -241,7 +245,14 @@ class Attempt:
         return scores
 
     def _column(self, point: str, plugin: Plugin, compute: Any) -> Column:
-        journal = self._nodes.node_changes if plugin.reads is _NODE else self._nodes.all_changes
+        nodes = self._nodes
+        journal = (
+            nodes.node_changes
+            if plugin.reads is _NODE
+            else nodes.pod_changes
+            if plugin.is_built_in
+            else nodes.all_changes
+        )
         try:
             key = (point, plugin, plugin.cache_key(self.pod))
             memo, answer = self._cluster.memo, partial(compute, plugin)
@@ -259,3 +270,13 @@ class Attempt:
             isinstance(answer, np.ndarray) and answer.shape == expected and np.issubdtype(answer.dtype, dtype)
         ):
             raise TypeError(f"it must answer with an array of one {dtype.__name__} for each of the rows")
+
+
+def cache_key(plugin: Plugin, pod: Pod) -> Hashable:
+    try:
+        key = plugin.cache_key(pod)
+        if not plugin.is_built_in:
+            hash(key)
+    except Exception as error:
+        raise PluginError("Filter", plugin.name, error) from error
+    return key

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from muster.api.releases import BASELINE, Release
+from muster.framework.views import ClusterView
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
-from muster.state.cluster import Cluster
 
 
 class Quorum(NamedTuple):
@@ -78,21 +78,29 @@ class Api(Protocol):
         """Wait until the cluster's state makes `condition` true. Raises TimeoutError, or what it raises."""
 
 
-Errand = Callable[[Api], Awaitable[None]]
+Task = Callable[[Api], Awaitable[None]]
+"""Some I/O that a plugin wants done in the background."""
 
 
 @dataclass(frozen=True)
 class Handle:
-    cluster: Cluster
-    """To be read, never changed."""
+    """What the scheduler gives to every plugin, like kube-scheduler's framework.Handle."""
+
+    cluster: ClusterView
     now: Callable[[], float]
     """Seconds since the epoch. It is virtual in tests and simulations."""
     waiting_pods: dict[str, WaitingPod] = field(default_factory=dict)
     """By UID."""
-    errands: list[Errand] = field(default_factory=list)
+    _tasks: list[Task] = field(default_factory=list)
     release: Release = BASELINE
     """The Kubernetes release to decide as. It never changes while a scheduler runs."""
 
-    def spawn(self, errand: Errand) -> None:
+    def spawn(self, errand: Task) -> None:
         """Have the running scheduler do some I/O soon. Failures are logged; `explain` does none at all."""
-        self.errands.append(errand)
+        self._tasks.append(errand)
+
+    def take_tasks(self) -> list[Task]:
+        """For the scheduler, not for plugins."""
+        tasks = self._tasks.copy()
+        self._tasks.clear()
+        return tasks

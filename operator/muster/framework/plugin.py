@@ -10,6 +10,7 @@ from muster.framework import events
 from muster.framework.diagnosis import Diagnosis
 from muster.framework.handle import Api, CycleState, Handle
 from muster.framework.status import Rejection, Status
+from muster.framework.views import Shape
 from muster.objects.pod import Pod
 from muster.state.arrays import Rows, Vector
 
@@ -62,7 +63,8 @@ class Plugin:
 
     def cache_key(self, pod: Pod) -> Hashable:
         """Equal for pods that get the same answers. It is not used if the plugin reads ANYTHING."""
-        return pod.shape
+        shape: Shape = pod.shape
+        return shape
 
     def events_to_register(self) -> Mapping[str, events.Hint]:
         """The events that may help a pod that this plugin has turned down or kept out of the queue."""

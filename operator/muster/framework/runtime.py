@@ -1,16 +1,23 @@
 """A profile's plugins, instantiated, and the running of those that concern one pod on one node."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
+from muster.api.profile import ExtenderSpec
 from muster.framework import plugin as points
+from muster.framework.diagnosis import Diagnosis
+from muster.framework.events import Hint
+from muster.framework.gang import GangPlugin
 from muster.framework.handle import Api, CycleState, Handle
 from muster.framework.plugin import Plugin, Reads
 from muster.framework.profile import Profile
 from muster.framework.status import SKIP, PluginError, Status
 from muster.objects.pod import Pod
+from muster.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +46,15 @@ class Filters(NamedTuple):
 
 
 class Framework:
-    """Whatever a plugin raises leaves these methods as a PluginError, unless they say otherwise."""
+    """One generation of one profile, ready to run, like kube-scheduler's Framework.
 
-    def __init__(self, profile: Profile, handle: Handle, timer: Timer = untimed) -> None:
+    Whatever a plugin raises leaves these methods as a PluginError, unless they say otherwise.
+    """
+
+    def __init__(self, profile: Profile, cluster: Cluster, handle: Handle, timer: Timer = untimed) -> None:
         self.profile = profile
         self.name = profile.scheduler_name
+        self.cluster = cluster
         self.handle = handle
         self.timer = timer
         self.plugins: dict[str, Plugin] = {}
@@ -61,9 +72,10 @@ class Framework:
         self.post_bind: list[points.PostBindPlugin] = self._at("postBind")
         self.weights = {each.plugin.name: each.weight for each in profile.points["score"]}
         self._filters: dict[tuple[Plugin, ...], Filters] = {}
-        self.hints = {
-            name: call("setup", each, each.events_to_register) for name, each in self.plugins.items()
-        }
+        self.hints = {name: call("setup", each, _hints, each) for name, each in self.plugins.items()}
+        self.gang_plugin = next((each for each in self.permit if isinstance(each, GangPlugin)), None)
+        self.gang_rules = self.gang_plugin.rules if self.gang_plugin else None
+        """None if the profile ignores gangs."""
 
     def _at(self, point: str) -> list[Any]:
         for kind, _ in self.profile.points[point]:
@@ -82,6 +94,41 @@ class Framework:
                 [plugin for plugin in every if plugin.reads in (Reads.CLUSTER, Reads.ANYTHING)],
             )
         return filters
+
+    def extenders_for(self, pod: Pod) -> list[ExtenderSpec]:
+        """The extenders that concern a pod, the ignorable ones last."""
+        extenders = [
+            extender
+            for extender in self.profile.spec.extenders
+            if not extender.managed_resources
+            or any(resource.name in pod.shape.resource_names for resource in extender.managed_resources)
+        ]
+        return sorted(extenders, key=lambda extender: extender.ignorable)
+
+    def sort_key(self, queued: points.Queued) -> list[float]:
+        try:
+            answer = self.queue_sort.sort_key(queued)
+            if isinstance(answer, str) or any(map(math.isnan, key := list(map(float, answer)))):
+                raise TypeError(f"sort_key returned {answer!r:.80}, not a tuple of numbers")
+        except Exception as error:
+            raise PluginError("QueueSort", self.queue_sort.name, error) from error
+        return key
+
+    def run_post_filter(
+        self, state: CycleState, pod: Pod, diagnosis: Diagnosis
+    ) -> tuple[points.Preempt | None, list[str]]:
+        """Leave to preempt, if a plugin gives it, and what the plugins before that one have to say."""
+        remarks: list[str] = []
+        with self.timer(self.name, "PostFilter"):
+            for plugin in self.post_filter:
+                result = call("PostFilter", plugin, plugin.post_filter, state, pod, diagnosis)
+                if isinstance(result, points.Preempt):
+                    return points.Preempt(partial(call, "PostFilter", plugin, result.candidates)), remarks
+                if result is not None and type(result) is not Status:
+                    raise PluginError("PostFilter", plugin.name, _not_a_status(result))
+                if result is not None and result.reason:
+                    remarks.append(result.reason)
+        return None, remarks
 
     def run_pre_enqueue(self, pod: Pod) -> Verdict | None:
         for plugin in self.pre_enqueue:
@@ -145,6 +192,14 @@ class Framework:
         """Never raises."""
         for plugin in self.post_bind:
             _tell("PostBind", plugin, plugin.post_bind, state, pod, node_name)
+
+
+Frameworks = Mapping[str, Framework]
+"""The profiles in force, by scheduler name."""
+
+
+def _hints(plugin: Plugin) -> dict[str, Hint]:
+    return dict(plugin.events_to_register())
 
 
 def call(point: str, plugin: Plugin | type[Plugin], method: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """What plugins answer. Success is None throughout, and a failure is an exception."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -22,6 +23,12 @@ class Status:
     reason: str = ""
     timeout: float = 0.0
     node_names: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str):
+            raise TypeError(f"a reason must be a string, not a {type(self.reason).__name__}")
+        if not self.timeout <= math.inf:
+            raise ValueError("a timeout must be a number")
 
 
 SKIP = Status(Code.SKIP)

@@ -1,18 +1,23 @@
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from muster.api.model import MAX_INT32
-from muster.framework import CycleState, Model, PermitPlugin, Pod, Status, wait
+from muster.framework import CycleState, Handle, Model, Pod, Quorum, Status, WaitingPod, wait
+from muster.framework.gang import DEFAULT_RULES, GangPlugin, GangRules
 from muster.plugins.priority_sort import PrioritySort
 
 
 class CoschedulingArgs(Model):
-    permit_waiting_time_seconds: int = Field(default=60, ge=1, le=MAX_INT32)
+    permit_waiting_time_seconds: int = Field(
+        default=DEFAULT_RULES.permit_waiting_time_seconds, ge=1, le=MAX_INT32
+    )
     """The longest that a gang waits in Permit, or for a victim whose grace period has ended."""
-    reserve_after_seconds: int = Field(default=300, ge=0, le=MAX_INT32)
+    reserve_after_seconds: int = Field(default=DEFAULT_RULES.reserve_after_seconds, ge=0, le=MAX_INT32)
     """How long a gang waits before room is kept for it against younger pods of its own priority."""
-    max_reservation_seconds: int = Field(default=86400, ge=0, le=MAX_INT32)
+    max_reservation_seconds: int = Field(default=DEFAULT_RULES.max_reservation_seconds, ge=0, le=MAX_INT32)
     """How long room is kept for a gang before the reservation lapses. 0 means that none is kept."""
-    evict_broken_gangs: bool = True
+    evict_broken_gangs: bool = DEFAULT_RULES.evict_broken_gangs
     """Whether a gang of this profile that preemption pushes below its quorum is evicted whole."""
     pod_group_backoff_seconds: int = Field(default=0, ge=0)
     """Accepted from the community plugin's profiles, and ignored: a gang is retried when it might fit."""
@@ -20,19 +25,25 @@ class CoschedulingArgs(Model):
     """Accepted from the community plugin's profiles, and ignored: a gang is planned whole."""
 
 
-class Coscheduling(PrioritySort, PermitPlugin):
+class Coscheduling(PrioritySort, GangPlugin):
     """Starts the pods of a gang together or not at all. Without it, a profile ignores gangs."""
 
     Args = CoschedulingArgs
-    args: CoschedulingArgs
+
+    def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self.rules = GangRules(*(getattr(args, name) for name in GangRules._fields))
 
     def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        """Members wait until the last of the quorum has been reserved, which lets them all go."""
-        quorum = state.quorum
-        if quorum is None:
-            return None
-        if pod.uid != quorum.members[-1].uid:
-            return wait(quorum.timeout)
-        for member in quorum.members[:-1]:
-            self.handle.waiting_pods[member.uid].allow(self.name)
-        return None
+        """Every member of a quorum waits for the others."""
+        return wait(state.quorum.timeout) if state.quorum else None
+
+    def members_changed(self, quorum: Quorum, waiting: Sequence[WaitingPod]) -> None:
+        """All go once no other plugin keeps any of them waiting. If one is rejected, all are."""
+        rejection = next((each.rejection for each in waiting if each.rejection), None)
+        if rejection or len(waiting) < len(quorum.members):
+            for each in waiting:
+                each.reject(self.name, rejection[1] if rejection else "another member was rejected")
+        elif all(each.deadlines.keys() <= {self.name} for each in waiting):
+            for each in waiting:
+                each.allow(self.name)

@@ -1,7 +1,8 @@
 from muster.framework import Api, BindPlugin, CycleState, Pod
+from muster.plugins.base import BuiltInPlugin
 
 
-class DefaultBinder(BindPlugin):
+class DefaultBinder(BuiltInPlugin, BindPlugin):
     """Binds a pod by posting a Binding."""
 
     async def bind(self, state: CycleState, pod: Pod, node_name: str, api: Api) -> None:

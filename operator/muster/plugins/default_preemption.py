@@ -17,6 +17,7 @@ from muster.framework import (
     Watch,
     unschedulable,
 )
+from muster.plugins.base import BuiltInPlugin
 
 REASON_NEVER = "preemption: not eligible due to preemptionPolicy=Never."
 
@@ -35,7 +36,7 @@ class DefaultPreemptionArgs(Model):
         return self
 
 
-class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
+class DefaultPreemption(BuiltInPlugin, PreEnqueuePlugin, PostFilterPlugin):
     """Makes room for a pod, or for a whole gang, by evicting pods of lower priority."""
 
     Args = DefaultPreemptionArgs

@@ -3,6 +3,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from muster.framework import MAX_NODE_SCORE, CycleState, Handle, Node, Pod, Reads, Rows, ScorePlugin, Vector
+from muster.plugins.base import BuiltInPlugin
 from muster.state.cluster import Cluster
 from muster.state.placement import Index
 
@@ -34,7 +35,7 @@ class Images(Index):
             self.by_name.setdefault(name, Image(after[name])).rows.append(row)
 
 
-class ImageLocality(ScorePlugin):
+class ImageLocality(BuiltInPlugin, ScorePlugin):
     """Prefers the nodes that have a pod's images already, the more so the larger and commoner they are."""
 
     reads = Reads.NODE

@@ -27,6 +27,7 @@ from muster.framework import (
     events,
 )
 from muster.objects.constraints import AffinityTerm
+from muster.plugins.base import BuiltInPlugin
 from muster.state.cluster import Cluster
 from muster.state.counts import PodCounts, PodQuery, RowCounts
 from muster.state.placement import Index, Placement
@@ -76,7 +77,7 @@ class PlacedTerms(Index):
                 self._terms.remove(term.pods.labels, term)
 
 
-class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Draws a pod to, or keeps it from, the domains of other pods, by its terms and by theirs."""
 
     Args = InterPodAffinityArgs

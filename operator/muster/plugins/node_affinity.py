@@ -23,6 +23,7 @@ from muster.framework import (
     unresolvable,
 )
 from muster.objects import constraints
+from muster.plugins.base import BuiltInPlugin
 
 REASON = "node(s) didn't match Pod's node affinity/selector"
 REASON_ENFORCED = "node(s) didn't match scheduler-enforced node affinity"
@@ -34,7 +35,7 @@ class NodeAffinityArgs(Model):
     """A node affinity that every pod of the profile has, besides its own."""
 
 
-class NodeAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+class NodeAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Applies a pod's nodeSelector and node affinity."""
 
     Args = NodeAffinityArgs

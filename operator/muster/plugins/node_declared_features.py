@@ -12,11 +12,12 @@ from muster.framework import (
     Rows,
     Status,
 )
+from muster.plugins.base import BuiltInPlugin
 
 REASON = "node(s) didn't match Pod's required features"
 
 
-class NodeDeclaredFeatures(PreFilterPlugin, FilterPlugin):
+class NodeDeclaredFeatures(BuiltInPlugin, PreFilterPlugin, FilterPlugin):
     """Keeps a pod off nodes whose kubelet does not declare a feature that its spec uses."""
 
     reads = Reads.NODE

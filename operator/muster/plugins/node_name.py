@@ -1,11 +1,12 @@
 from collections.abc import Hashable, Iterator
 
 from muster.framework import CycleState, FilterPlugin, Pod, Reads, Rejection, Rows
+from muster.plugins.base import BuiltInPlugin
 
 REASON = "node(s) didn't match the requested node name"
 
 
-class NodeName(FilterPlugin):
+class NodeName(BuiltInPlugin, FilterPlugin):
     """Keeps a pod that names its node off all others."""
 
     reads = Reads.NODE

@@ -16,6 +16,7 @@ from muster.framework import (
     Vector,
 )
 from muster.objects.shape import ANY_ADDRESS, HostPort
+from muster.plugins.base import BuiltInPlugin
 from muster.state.cluster import Cluster
 from muster.state.counts import RowCounts
 from muster.state.placement import Index, Placement
@@ -46,7 +47,7 @@ class PortsInUse(Index):
                 del self._users[port[:2]]
 
 
-class NodePorts(PreFilterPlugin, FilterPlugin):
+class NodePorts(BuiltInPlugin, PreFilterPlugin, FilterPlugin):
     """Keeps a pod off nodes on which one of its host ports is taken."""
 
     reads = Reads.NODE_AND_PODS

@@ -3,13 +3,14 @@ from operator import attrgetter
 
 from muster.framework import CycleState, FilterPlugin, Pod, Reads, Rejection, Rows
 from muster.objects.wire import Taint
+from muster.plugins.base import BuiltInPlugin
 
 REASON = "node(s) were unschedulable"
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
-class NodeUnschedulable(FilterPlugin):
+class NodeUnschedulable(BuiltInPlugin, FilterPlugin):
     """Keeps pods off cordoned nodes, unless they tolerate the cordon."""
 
     reads = Reads.NODE

@@ -1,7 +1,8 @@
 from muster.framework import Pod, PreEnqueuePlugin, Reads, Status, unresolvable
+from muster.plugins.base import BuiltInPlugin
 
 
-class SchedulingGates(PreEnqueuePlugin):
+class SchedulingGates(BuiltInPlugin, PreEnqueuePlugin):
     """Keeps a pod out of the queue while it has scheduling gates."""
 
     reads = Reads.CLUSTER

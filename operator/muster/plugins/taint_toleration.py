@@ -15,11 +15,12 @@ from muster.framework import (
     Vector,
     scale_to_max,
 )
+from muster.plugins.base import BuiltInPlugin
 
 REASON = "node(s) had untolerated taint(s)"
 
 
-class TaintToleration(FilterPlugin, PreScorePlugin, ScorePlugin):
+class TaintToleration(BuiltInPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Keeps a pod off nodes whose taints it does not tolerate, and away from PreferNoSchedule ones."""
 
     reads = Reads.NODE

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from muster.api.faults import Fault, InvalidSpec, parse
 from muster.api.names import DEFAULT_SCHEDULER_NAME, KUBE_SCHEDULER_NAME
 from muster.api.profile import ProfileSpec
-from muster.engine.scheduler import Scheduler
+from muster.engine import Scheduler
 from muster.framework.profile import Registry, assemble
 from muster.framework.runtime import Framework
 from muster.objects.times import timestamp

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from muster.engine.scheduler import Scheduler
+from muster.engine import InconsistentState, Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +35,18 @@ class Core:
         self.scheduler = make_scheduler(partial(loop.call_soon_threadsafe, self.stirred.set))
         self.tasks: dict[asyncio.Task[None], bool] = {}
         """Each with whether shutdown waits for it."""
+        self.failed: asyncio.Future[None] = loop.create_future()
+        """It fails if the engine's state can no longer be trusted."""
         self._stores_changed = asyncio.Event()
 
     def tell(self, method: Callable[..., object], *arguments: Any) -> None:
-        """Pass something in. If it cannot be taken, that is logged and the rest goes on."""
+        """Pass something in. An object that cannot be read is logged, and the rest goes on."""
+        if self.failed.done():
+            return
         try:
             method(*arguments)
+        except InconsistentState as error:
+            self.failed.set_exception(error)
         except Exception:
             log.exception("Could not take in a change")
         self.stirred.set()

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
-from muster.engine import decisions
+from muster import engine
 from muster.kube.writer import Precedence, Writer
 from muster.service.core import Core
-from muster.service.execute.binder import Binder
+from muster.service.execute.binder import ApiExecutor
 from muster.service.execute.evictor import Evictor
-from muster.service.execute.requests import PluginApi
 from muster.service.execute.statuses import StatusWriter
 from muster.service.extenders.client import Extenders
 from muster.service.metrics.recorded import Metrics
+from muster.service.requests import PluginApi
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Loop:
         self,
         core: Core,
         writer: Writer,
-        binder: Binder,
+        executor: ApiExecutor,
         evictor: Evictor,
         statuses: StatusWriter,
         extenders: Extenders,
@@ -43,7 +43,8 @@ class Loop:
         self._core = core
         self._scheduler = core.scheduler
         self._writer = writer
-        self._binder = binder
+        self._executor = executor
+        self._binder = engine.Binder(core.scheduler, executor)
         self._evictor = evictor
         self._statuses = statuses
         self._extenders = extenders
@@ -52,20 +53,16 @@ class Loop:
         self._reported_at = 0.0
 
     async def run(self) -> None:
-        """A standby keeps the engine's state up to date, and decides nothing."""
+        """A standby keeps the engine's state up to date, and decides nothing. Raises InconsistentState."""
         stirred, clock = self._core.stirred, asyncio.get_running_loop()
-        while True:
+        while not self._core.failed.done():
             self.heartbeat = time.monotonic()
             stirred.clear()
             pause = _HEARTBEAT_SECONDS
-            try:
-                if self.is_leading:
-                    pause = self._turn()
-                else:
-                    self._scheduler.catch_up()
-            except Exception:
-                log.exception("The scheduling loop failed, and goes on")
-                await asyncio.sleep(_CATCH_UP_SECONDS)
+            if self.is_leading:
+                pause = self._turn()
+            else:
+                self._scheduler.catch_up()
             if self._is_far_ahead():
                 await asyncio.sleep(_CATCH_UP_SECONDS)
             elif pause > 0:
@@ -74,6 +71,7 @@ class Loop:
                 alarm.cancel()
             else:
                 await asyncio.sleep(0)
+        await self._core.failed
 
     def flush(self) -> None:
         """Hand over what the engine has yet to say."""
@@ -82,7 +80,7 @@ class Loop:
         self._hand_over()
 
     def _is_far_ahead(self) -> bool:
-        return max(self._writer.backlog(Precedence.BIND), self._binder.preparing) >= _MAX_WRITES_AHEAD
+        return max(self._writer.backlog(Precedence.BIND), self._executor.preparing) >= _MAX_WRITES_AHEAD
 
     def _turn(self) -> float:
         """Returns for how long there is nothing to do, unless something happens."""
@@ -99,32 +97,31 @@ class Loop:
             self.flush()
         if busy:
             return 0
-        pause = _REPORT_SECONDS if scheduler.reporter.has_news else _HEARTBEAT_SECONDS
+        pause = _REPORT_SECONDS if scheduler.has_news else _HEARTBEAT_SECONDS
         due = scheduler.next_due()
-        return pause if due is None else min(pause, max(due - scheduler.context.now(), 0.001))
+        return pause if due is None else min(pause, max(due - scheduler.now(), 0.001))
 
     def _hand_over(self) -> None:
         for decision in self._scheduler.take_decisions():
             match decision:
-                case decisions.Bind():
+                case engine.Bind():
                     self._binder.submit(decision)
-                case decisions.Event():
+                case engine.Event():
                     if log.isEnabledFor(logging.DEBUG):
                         log.debug("%s %s: %s", decision.reason, decision.regarding.key, decision.note)
                     self._statuses.record(decision)
-                case decisions.ReportPod():
+                case engine.ReportPod():
                     self._statuses.report_pod(decision)
-                case decisions.ReportGroup():
+                case engine.ReportGroup():
                     self._statuses.report_group(decision)
-                case decisions.Evict():
+                case engine.Evict():
                     self._evictor.submit(decision)
-                case decisions.Consult():
+                case engine.Consult():
                     self._core.spawn(self._consult(decision), "consult extenders", must_finish=False)
-        errands = self._scheduler.context.handle.errands
-        while errands:
-            self._core.spawn(_awaited(errands.pop(0)(self._api)), "run a plugin's errand", must_finish=False)
+                case engine.RunTask(task):
+                    self._core.spawn(_awaited(task, self._api), "run a plugin's task", must_finish=False)
 
-    async def _consult(self, consult: decisions.Consult) -> None:
+    async def _consult(self, consult: engine.Consult) -> None:
         """One error fails the attempt, so a dead extender costs a gang one timeout, not one a member."""
         asking = [asyncio.create_task(self._extenders.answer(question)) for question in consult.questions]
         try:
@@ -135,12 +132,12 @@ class Loop:
             else:
                 answers = [task.result() for task in asking]
         except Exception as error:
-            answers = [decisions.Answer(error=f"consulting extenders failed: {error}")] * len(asking)
+            answers = [engine.Answer(error=f"consulting extenders failed: {error}")] * len(asking)
         finally:
             for task in asking:
                 task.cancel()
         self._core.tell(self._scheduler.answered, consult, answers)
 
 
-async def _awaited(work: Awaitable[None]) -> None:
-    await work
+async def _awaited(task: Callable[[PluginApi], Awaitable[None]], api: PluginApi) -> None:
+    await task(api)

@@ -10,8 +10,7 @@ from functools import partial
 from typing import Any
 
 from muster.api.releases import Release
-from muster.engine.context import Backoff
-from muster.engine.scheduler import Scheduler
+from muster.engine import Backoff, InconsistentState, Scheduler
 from muster.errors import UserError
 from muster.framework.status import PluginError
 from muster.kube.client import Client
@@ -22,9 +21,8 @@ from muster.kube.writer import Precedence, Writer
 from muster.plugins.registry import installed
 from muster.reconcile.profiles import Policy
 from muster.service.core import Core
-from muster.service.execute.binder import Binder
+from muster.service.execute.binder import ApiExecutor
 from muster.service.execute.evictor import Evictor
-from muster.service.execute.requests import PluginApi
 from muster.service.execute.statuses import StatusWriter
 from muster.service.extenders.client import Extenders
 from muster.service.garbage import collect_garbage
@@ -34,6 +32,7 @@ from muster.service.metrics.gauges import Gauges
 from muster.service.metrics.recorded import Metrics
 from muster.service.options import Options
 from muster.service.release import ReleaseMonitor
+from muster.service.requests import PluginApi
 from muster.service.signals import claim_signals
 from muster.service.watch import sources
 from muster.service.watch.handlers import run_kopf
@@ -80,10 +79,10 @@ class Operator:
             scheduler, registry, options.profiles, replaces_default=options.replaces_default
         )
         self._profiles = Profiles(self._policy, statuses, metrics, client.clock.now)
-        self._binder = Binder(core, client, writer, extenders)
+        self._executor = ApiExecutor(core, client, writer, extenders)
         evictor = Evictor(core, client, writer, statuses)
         self._loop = Loop(
-            core, writer, self._binder, evictor, statuses, extenders, PluginApi(core, client), metrics
+            core, writer, self._executor, evictor, statuses, extenders, PluginApi(core, client), metrics
         )
         self._leadership = Leadership(options, metrics.registry, lambda: self._loop.heartbeat)
         client.may_write = self._leadership.may_write
@@ -118,6 +117,11 @@ class Operator:
                 task.result()
             await self._finish()
             return release_changed in done and not self._stop.is_set()
+        except InconsistentState as error:
+            log.critical("The scheduler's state cannot be trusted any more", exc_info=error)
+            raise UserError(
+                f"stopped after a fault in muster itself, so as to start afresh: {error}"
+            ) from None
         finally:
             self._client.may_write = lambda: False
             self._leadership.stop()
@@ -138,12 +142,12 @@ class Operator:
         scheduler = self._core.scheduler
         await asyncio.gather(*(each.synced.wait() for each in self._informers + self._reflectors))
         gc.freeze()
-        cluster = scheduler.cluster
+        view = scheduler.view()
         log.info(
             "Listed %d nodes, %d bound and %d unbound pods",
-            cluster.nodes.count,
-            len(cluster.placements),
-            len(scheduler.pending),
+            view.cluster.nodes.count,
+            len(view.cluster.placements),
+            view.pending_count,
         )
         self._monitor.announce()
         self._leadership.synced.set_result(None)
@@ -165,7 +169,7 @@ class Operator:
             return
         log.info("Stopping, once the bindings that have begun are done")
         self._loop.is_leading = False
-        self._binder.stopping = True
+        self._executor.stopping = True
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISH_BINDING_SECONDS):
                 while True:

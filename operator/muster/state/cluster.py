@@ -10,14 +10,21 @@ from muster.objects.pod import Pod
 from muster.objects.selectors import Labels
 from muster.objects.wire import Json
 from muster.state.journal import Memo
+from muster.state.lingering import LingeringIndex
 from muster.state.nodes import NodeTable
-from muster.state.placement import Index, Placement
+from muster.state.placement import Index, Placement, PlacementState
 from muster.state.store import Store
 
 IndexT = TypeVar("IndexT", bound=Index)
 
 
+class InconsistentState(Exception):
+    """A change to the scheduler's state was cut short by a fault, so that no decision can rest on it."""
+
+
 class Cluster:
+    """The nodes, the pods placed on them, other objects, and the indexes derived from these."""
+
     def __init__(self) -> None:
         self.nodes = NodeTable()
         self.placements: dict[str, Placement] = {}
@@ -26,6 +33,9 @@ class Cluster:
         """By kind."""
         self.namespace_labels: dict[str, Labels] = {}
         self.memo = Memo()
+        self.lingering: list[LingeringIndex] = []
+        self.on_release: Callable[[str], None] = lambda uid: None
+        """Called with the UID of a pod for which a lingering index reserves nothing any longer."""
         self._indexes: dict[object, Index] = {}
         self.stores["Namespace"].subscribe(self._namespace_changed)
 
@@ -33,6 +43,9 @@ class Cluster:
         """The one index of this class, shared by all profiles."""
         if kind not in self._indexes:
             index = self._indexes[kind] = kind(self)
+            if isinstance(index, LingeringIndex):
+                index.on_release = lambda uid: self.on_release(uid)
+                self.lingering.append(index)
             for info in self.nodes.infos:
                 if info.node:
                     index.node_changed(info.row, None, info.node)
@@ -48,21 +61,41 @@ class Cluster:
             index.node_changed(row, old, node)
         return row
 
+    def hold(self, placement: Placement) -> None:
+        placement.state = PlacementState.HELD
+        self.place(placement)
+
+    def assume(self, placement: Placement) -> None:
+        placement.state = PlacementState.ASSUMED
+        self.place(placement)
+
+    def add(self, placement: Placement) -> None:
+        """Of a pod that is bound."""
+        placement.state = PlacementState.BOUND
+        self.place(placement)
+
     def place(self, placement: Placement) -> None:
-        self.placements[placement.pod.uid] = placement
-        self.nodes.account(placement, 1)
-        for index in self._indexes.values():
-            index.placed(placement)
+        """Put a placement on its node, in whatever state it is."""
+        try:
+            self.placements[placement.pod.uid] = placement
+            self.nodes.account(placement, 1)
+            for index in self._indexes.values():
+                index.placed(placement)
+        except Exception as error:
+            raise InconsistentState(f"placing {placement} failed: {error!r}") from error
 
     def remove(self, placement: Placement, trial: bool = False) -> None:
-        del self.placements[placement.pod.uid]
-        self.nodes.account(placement, -1)
-        for index in self._indexes.values():
-            index.removed(placement, trial)
+        try:
+            del self.placements[placement.pod.uid]
+            self.nodes.account(placement, -1)
+            for index in self._indexes.values():
+                index.removed(placement, trial)
+        except Exception as error:
+            raise InconsistentState(f"removing {placement} failed: {error!r}") from error
 
     def update(self, placement: Placement, pod: Pod) -> bool:
-        """Give a placement a newer version of its pod. Returns whether that can matter to other pods."""
-        old = placement.pod
+        """Give a placement a newer, bound version of its pod. True if a built-in plugin can tell."""
+        old, placement.state = placement.pod, PlacementState.BOUND
         matters = (
             old.shape is not pod.shape
             or old.requests != pod.requests
@@ -77,15 +110,20 @@ class Cluster:
             self.place(placement)
         else:
             placement.pod = pod
-            if old.started != pod.started or old.runtime != pod.runtime:
-                self.nodes.touch(placement.row)
+            self.nodes.touch_details(placement.row)
         return matters
+
+    def set_evicted(self, placement: Placement, when: float | None) -> None:
+        self.remove(placement)
+        placement.evicted_at = when
+        self.place(placement)
 
     def has_left(self, pod: Pod) -> bool:
         """Whether the pod is gone, and all that it took is free."""
-        return pod.uid not in self.placements and not any(
-            each.lingers(pod) for each in self._indexes.values()
-        )
+        return pod.uid not in self.placements and not self.lingers(pod)
+
+    def lingers(self, pod: Pod) -> bool:
+        return any(index.lingers(pod) for index in self.lingering)
 
     def transaction(self) -> "Transaction":
         return Transaction(self)
@@ -118,6 +156,11 @@ class Transaction:
         self._log.append((placement, False, self._infos[placement.row].version))
         self._removed.add(placement)
         self._cluster.remove(placement, trial=True)
+
+    def lift(self, placement: Placement) -> None:
+        """Remove a pod that room is only held for, as if it had never been placed."""
+        self._log.append((placement, False, self._infos[placement.row].version))
+        self._cluster.remove(placement)
 
     def checkpoint(self) -> int:
         return len(self._log)

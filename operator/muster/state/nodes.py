@@ -81,8 +81,10 @@ class NodeTable:
         self.present: Mask = np.zeros(0, np.bool_)
         self.count = 0
         self.node_changes = Journal()
+        self.pod_changes = Journal()
+        """Changes to nodes, and to what built-in plugins read of the pods on them."""
         self.all_changes = Journal()
-        """Changes to nodes, and to the pods on them."""
+        """Changes to nodes, and to anything about the pods on them."""
         self.free_as_devices: Callable[[str, Rows], int] = lambda resource, rows: 0
         """How much of an extended resource some rows can give as devices. The index of those sets it."""
         self._by_name: dict[str, NodeInfo] = {}
@@ -252,6 +254,10 @@ class NodeTable:
         self.touch(info.row)
 
     def touch(self, row: int) -> None:
+        self.pod_changes.record(row)
+        self.touch_details(row)
+
+    def touch_details(self, row: int) -> None:
         self.all_changes.record(row)
         self.infos[row].version = self.all_changes.version
 
@@ -270,6 +276,7 @@ class NodeTable:
         self._categories.clear()
         self._unoffered = ResourceColumns(self.size)
         self.node_changes.record_all()
+        self.pod_changes.record_all()
         self.all_changes.record_all()
 
 

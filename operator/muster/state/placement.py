@@ -1,6 +1,7 @@
 """A pod on a node, and the indexes that follow pods as they come and go."""
 
 from collections.abc import Mapping
+from enum import IntEnum, auto
 from types import MappingProxyType
 from typing import Any
 
@@ -10,14 +11,25 @@ from muster.objects.pod import Pod
 NO_CHOICES: Mapping[str, Any] = MappingProxyType({})
 
 
-class Placement:
-    """A pod that takes up room: bound, assumed, held for, or merely tried."""
+class PlacementState(IntEnum):
+    TRIAL = auto()
+    """Part of a plan. It is on its node only inside a transaction."""
+    HELD = auto()
+    """Room is kept for the pod, by a nomination or a reservation."""
+    ASSUMED = auto()
+    """From Reserve until the watch shows the pod bound."""
+    BOUND = auto()
 
-    __slots__ = ("choices", "evicted_at", "placed_at", "pod", "row")
+
+class Placement:
+    """A pod that takes up room on a node. Only the Cluster writes to it."""
+
+    __slots__ = ("choices", "evicted_at", "placed_at", "pod", "row", "state")
 
     def __init__(self, pod: Pod, row: int, placed_at: float, choices: Mapping[str, Any] = NO_CHOICES) -> None:
         self.pod = pod
         self.row = row
+        self.state = PlacementState.TRIAL
         self.placed_at = placed_at
         self.choices = choices
         """What each plugin, by name, chose for the pod on this node, such as volumes or devices."""
@@ -55,10 +67,6 @@ class Index:
 
     def removed(self, placement: Placement, trial: bool) -> None:
         """`trial` is true if a transaction asks what would be if the pod were gone, and may put it back."""
-
-    def lingers(self, pod: Pod) -> bool:
-        """Whether a pod that is gone still holds something that is about to be released."""
-        return False
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
         pass

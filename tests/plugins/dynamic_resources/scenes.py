@@ -1,6 +1,7 @@
 """What the tests of devices share."""
 
-from muster.engine import decisions
+from muster import engine
+from muster.engine import run_inline
 from tests.builders import node, pod, pod_group
 from tests.device_builders import (
     allocated,
@@ -12,7 +13,7 @@ from tests.device_builders import (
     using,
     with_own_claims,
 )
-from tests.world import Api, World, finish, members
+from tests.world import Api, World, members
 
 
 def world_of(*manifests, **options):
@@ -66,7 +67,7 @@ def next_bind(world):
     while True:
         stepped = world.scheduler.step()
         for decision in world.scheduler.take_decisions():
-            if isinstance(decision, decisions.Bind):
+            if isinstance(decision, engine.Bind):
                 return decision
         assert stepped
 
@@ -74,4 +75,4 @@ def next_bind(world):
 def pre_bind(world, bind, count):
     for each in bind.assignments[:count]:
         plugins = bind.framework.pre_binders(each.state, each.pod)
-        finish(bind.framework.run_pre_bind(plugins, each.state, each.pod, each.node_name, Api(world)))
+        run_inline(bind.framework.run_pre_bind(plugins, each.state, each.pod, each.node_name, Api(world)))

@@ -42,7 +42,7 @@ PROBES = [
 
 def answers(world):
     """Each probe is tried where it fits, and stays there while the next is asked about."""
-    cluster, framework = world.scheduler.cluster, world.scheduler.frameworks["muster"]
+    cluster, framework = world.scheduler.view().cluster, world.scheduler.frameworks["muster"]
     found = []
     with cluster.transaction() as transaction:
         for probe in PROBES:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from muster.api.releases import Release
-from muster.engine.watched import Watched
+from muster.engine import Watched
 from muster.errors import UserError
 from muster.kube import resources
 from muster.kube.client import Client

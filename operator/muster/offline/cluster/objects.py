@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 
-from muster.engine.scheduler import Scheduler
+from muster.engine import Scheduler
 from muster.framework.handle import RequestFailed
 from muster.objects.pod import Pod
 from muster.offline.files.fields import Json, copied

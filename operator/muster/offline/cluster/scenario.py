@@ -13,7 +13,7 @@ from muster.api.faults import Fault, FieldPath, InvalidSpec, parse
 from muster.api.names import API_VERSION, COMMUNITY_API_VERSION
 from muster.api.profile import ProfileSpec
 from muster.api.releases import BASELINE, Release
-from muster.engine.watched import Watched
+from muster.engine import Watched
 from muster.errors import UserError
 from muster.objects.group import PodGroup
 from muster.objects.node import Node

@@ -1,19 +1,31 @@
 """The real scheduler, with a cluster in memory in place of an API server, and a clock that is set by hand."""
 
 import random
-from collections.abc import Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from muster.api.faults import quoted, suggestion
 from muster.api.names import KUBE_SCHEDULER_NAME
-from muster.engine.decisions import Answer, Bind, Condition, Consult, Evict, Question, Victim
-from muster.engine.scheduler import Scheduler
-from muster.engine.unit import Unit, gang_rules
+from muster.engine import (
+    Answer,
+    Assignment,
+    Bind,
+    Binder,
+    Consult,
+    Evict,
+    InlineExecutor,
+    Observer,
+    Question,
+    Scheduler,
+    Trace,
+    Victim,
+)
 from muster.errors import UserError
+from muster.framework import PreBindPlugin
 from muster.framework.profile import Registry
+from muster.framework.runtime import Framework
 from muster.framework.status import PluginError
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
@@ -24,11 +36,8 @@ from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.files.fields import Fields
 from muster.reconcile.profiles import Policy
 
-NOT_SERVED = "SchedulerNotServed"
-WAITING_IN_PERMIT = "WaitingInPermit"
 
-
-class VirtualCluster:
+class VirtualCluster(Observer):
     """Binding always succeeds and takes no time. Whatever could reach the outside is left out, with a note.
 
     Nothing happens by itself: subclasses decide what follows from a binding or an eviction.
@@ -40,9 +49,12 @@ class VirtualCluster:
         self.pods: dict[str, Pod] = {}
         """By UID."""
         self.notes = dict.fromkeys(scenario.notes)
-        self.scheduler = Scheduler(registry, lambda: self.now, random.Random(seed))
+        self.scheduler = Scheduler(registry, lambda: self.now, random.Random(seed), observer=self)
+        self.view = self.scheduler.view()
+        self.tracer: Callable[[Trace], None] | None = None
+        self._binder = Binder(self.scheduler, _Executor(self))
         self.objects = Objects(self.scheduler)
-        self.claims = Claims(self.objects, self.scheduler.cluster.nodes, self.notes)
+        self.claims = Claims(self.objects, self.view.cluster.nodes, self.notes)
         profiles = [item for item in scenario.items if item.is_profile]
         try:
             replaces_default = not any(map(_was_refused_the_default_name, profiles))
@@ -104,24 +116,21 @@ class VirtualCluster:
         self.scheduler.delete_pod(pod.uid)
         self.claims.release(pod)
 
-    def settle(self) -> None:
+    def run_until_idle(self) -> None:
         """Run the scheduler until it has nothing to do at this moment."""
         scheduler = self.scheduler
         while True:
-            scheduler.catch_up()
-            if unit := scheduler.context.queue.pop():
-                self.attempt(unit)
+            has_attempted = scheduler.step(self.tracer)
             decisions = scheduler.take_decisions()
-            scheduler.context.handle.errands.clear()
             for decision in decisions:
                 if isinstance(decision, Bind):
-                    self._bind(decision)
+                    self._binder.submit(decision)
                 elif isinstance(decision, Evict):
                     for victim in decision.victims:
                         self.evicted(victim)
                 elif isinstance(decision, Consult):
                     scheduler.answered(decision, [self._agree(question) for question in decision.questions])
-            if not (unit or decisions):
+            if not (has_attempted or decisions):
                 return
 
     # What subclasses extend
@@ -129,9 +138,6 @@ class VirtualCluster:
     def created(self, pod: Pod, item: Item) -> None:
         self.pods[pod.uid] = pod
         self.scheduler.update_pod(pod)
-
-    def attempt(self, unit: Unit) -> None:
-        self.scheduler.dispatcher.attempt(unit)
 
     def bound(self, pod: Pod, node_name: str) -> None:
         now = self.now
@@ -141,55 +147,37 @@ class VirtualCluster:
         pod = self.pods[victim.pod.uid]
         self.update(pod, deletion_deadline=self.now + pod.grace_period)
 
-    # Looking
-
-    def conditions(self) -> dict[str, Condition]:
-        """Why each unbound pod is so, by UID."""
-        scheduler, found = self.scheduler, {}
-        of_gangs = dict(scheduler.reporter.conditions())
-        for uid, pending in scheduler.pending.items():
-            name, gang = pending.pod.scheduler_name, scheduler.context.gangs.by_member.get(uid)
-            framework = scheduler.frameworks.get(name)
-            if framework is None:
-                found[uid] = Condition(NOT_SERVED, f"no profile serves the scheduler name {name}")
-            elif pending.gate:
-                found[uid] = Condition("SchedulingGated", pending.gate.status.reason)
-            elif assumed := scheduler.barrier.assumed.get(uid):
-                blocker = (assumed[0].leader or assumed[0]).blocker() or ("", "")
-                message = f"the pod {blocker[0]} waits for the plugin {blocker[1]}"
-                found[uid] = Condition(WAITING_IN_PERMIT, message, assumed[1].assignment.node_name)
-            elif gang and gang in of_gangs and pending.is_ready and gang_rules(framework):
-                message = f"gang {gang.key}: {of_gangs[gang].message}"
-                found[uid] = Condition(of_gangs[gang].reason, message, pending.nominated_node)
-            else:
-                found[uid] = pending.condition or Condition("Queued", "it waits for its next attempt")
-        return found
-
     # Standing in for the outside
-
-    def _bind(self, bind: Bind) -> None:
-        framework = bind.framework
-        for plugin in (*framework.pre_bind, *framework.bind):
-            if not plugin.is_built_in:
-                self.notes[f"The PreBind or Bind of {plugin.name} is not run, and taken to succeed."] = None
-        for each in bind.assignments:
-            try:
-                if plugins := [p for p in framework.pre_binders(each.state, each.pod) if p.is_built_in]:
-                    _finish(
-                        framework.run_pre_bind(plugins, each.state, each.pod, each.node_name, self.objects)
-                    )
-            except PluginError as error:
-                self.scheduler.bind_aborted(bind, str(error), each)
-                return
-        for each in bind.assignments:
-            self.scheduler.bound(each)
-            self.bound(self.pods[each.pod.uid], each.node_name)
 
     def _agree(self, question: Question) -> Answer:
         for extender in question.extenders:
             self.notes[f"The extender {extender.url_prefix} is not asked, and taken to agree."] = None
         options = question.candidates.items()
         return Answer(victims={name: frozenset(pod.uid for pod in each.victims) for name, each in options})
+
+
+class _Executor(InlineExecutor):
+    """Binds in memory. Only built-in plugins' PreBind is run, since any other might reach the outside."""
+
+    def __init__(self, cluster: VirtualCluster) -> None:
+        self._cluster = cluster
+
+    def pre_binders(self, framework: Framework, each: Assignment) -> Sequence[PreBindPlugin]:
+        for plugin in (*framework.pre_bind, *framework.bind):
+            if not plugin.is_built_in:
+                self._cluster.notes[
+                    f"The PreBind or Bind of {plugin.name} is not run, and taken to succeed."
+                ] = None
+        return [plugin for plugin in super().pre_binders(framework, each) if plugin.is_built_in]
+
+    def api(self, abandoned: Callable[[], str | None]) -> Objects:
+        return self._cluster.objects
+
+    async def dry_run(self, samples: Sequence[Assignment], size: int) -> dict[Assignment, str]:
+        return {}
+
+    async def bind(self, framework: Framework, each: Assignment) -> None:
+        self._cluster.bound(self._cluster.pods[each.pod.uid], each.node_name)
 
 
 def _was_refused_the_default_name(profile: Item) -> bool:
@@ -199,10 +187,3 @@ def _was_refused_the_default_name(profile: Item) -> bool:
         name = root.child("spec").get("schedulerName", "") or root.child("metadata").get("name", "")
         status = root.child("status")
         return name == KUBE_SCHEDULER_NAME and status.has("conditions") and not status.has("activeGeneration")
-
-
-def _finish(work: Coroutine[Any, Any, None]) -> None:
-    """Runs a coroutine that waits for nothing but `Objects`."""
-    with suppress(StopIteration):
-        work.send(None)
-        raise RuntimeError("a built-in PreBind plugin waited for something other than its Api")

@@ -1,30 +1,31 @@
 """What the scheduler makes of some pods now, found by letting it work through its whole queue."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
 
 from muster.api.faults import quoted, suggestion
-from muster.engine.cycle import Failure
-from muster.engine.decisions import Condition, Victim
-from muster.engine.extenders import NeedsAnswers
-from muster.engine.holds import Nomination, Reservation
-from muster.engine.unit import Unit
+from muster.engine import NOT_SERVED, WAITING_IN_PERMIT, Condition, Trace, Victim
 from muster.errors import UserError
+from muster.framework.attempt import Attempt
 from muster.framework.status import PluginError
 from muster.objects.group import PodGroup, gang_key
 from muster.objects.pod import Pod
 from muster.offline.cluster.scenario import Item, Scenario
-from muster.offline.cluster.virtual import NOT_SERVED, WAITING_IN_PERMIT, VirtualCluster
+from muster.offline.cluster.virtual import VirtualCluster
 from muster.offline.explain.survey import Survey, Surveyor
 from muster.offline.files.documents import Document
 from muster.offline.result import Result
 from muster.plugins.registry import installed
 
 Outcome = Literal["Bound", "Finished", "Terminating", "Fits", "Preempts", "WaitsInPermit", "Pending"]
+_OUTCOMES_BY_HOLD: dict[str, Outcome] = {
+    "Nomination": "Preempts",
+    "Permit": "WaitsInPermit",
+    "Reservation": "Pending",
+}
 
 
 class Evictee(Result, kw_only=True):
@@ -135,51 +136,46 @@ class _Inquiry(VirtualCluster):
         self._preemptors: set[str] = set()
         super().__init__(scenario, installed(scenario.release), seed)
         self._profile = profile and self.scheduler_name(profile)
+        self.tracer = self._observe
         self.add(scenario.items)
         self.scheduler.take_over()
-        self.settle()
+        self.run_until_idle()
 
     def created(self, pod: Pod, item: Item) -> None:
         if self._profile and (pod.uid in self._case_of or gang_key(pod) in self._gangs):
             pod = replace(pod, scheduler_name=self._profile)
         super().created(pod, item)
 
-    def attempt(self, unit: Unit) -> None:
-        case = next((self._case_of[pod.uid] for pod in unit.pods if pod.uid in self._case_of), None)
+    def _observe(self, trace: Trace) -> None:
+        asked = [each for each in trace.attempts if each.pod.uid in self._case_of]
+        if not asked:
+            return
+        case = self._case_of[asked[0].pod.uid]
         # A preemptor may be bound at its next attempt, if its victims need only be terminating.
-        is_news = self._preemptors.isdisjoint(pod.uid for pod in unit.pods)
-        surveyors = self._survey(unit, case) if case and is_news else []
-        super().attempt(unit)
-        if case and isinstance(unit.hold, Nomination):
-            self._preemptors.update(each.pod.uid for each in unit.hold.placements)
-            case.victims.update((each.pod.uid, each.pod) for each in unit.hold.victims)
-        for surveyor in surveyors:
-            assumed = self.scheduler.barrier.assumed.get(surveyor.pod.uid)
-            survey = surveyor.report(assumed[1].assignment.node_name if assumed else None)
-            surveys = self._case_of[surveyor.pod.uid].surveys
-            for key in [key for key, earlier in surveys.items() if earlier.pod == survey.pod]:
-                del surveys[key]
-            surveys.setdefault((surveyor.pod.shape, survey.feasible > 0), survey)
+        if self._preemptors.isdisjoint(each.pod.uid for each in trace.attempts):
+            case.ahead = self._bound if case.ahead is None else case.ahead
+            case.shortfall = trace.message if trace.is_gang else case.shortfall
+            samples = {each.pod.shape: each for each in reversed(asked)}
+            for attempt in (each for each in asked if samples[each.pod.shape] is each):
+                self._survey(attempt, trace)
+        if trace.message is not None:
+            self._preemptors.update(trace.nodes)
+            case.victims.update((pod.uid, pod) for pod in trace.victims)
 
-    def _survey(self, unit: Unit, case: _Case) -> list[Surveyor]:
-        """A plugin that fails here fails the attempt too, which then says so."""
-        case.ahead = self._bound if case.ahead is None else case.ahead
-        if unit.framework.profile.spec.percentage_of_nodes_to_score is not None:
+    def _survey(self, attempt: Attempt, trace: Trace) -> None:
+        pod, framework = attempt.pod, attempt.framework
+        if framework.profile.spec.percentage_of_nodes_to_score is not None:
             note = "scores only a sample of a large cluster, so it may settle for a lesser node."
-            self.notes[f"The profile {unit.framework.name} {note}"] = None
-        with suppress(PluginError, NeedsAnswers):
-            cycle = self.scheduler.dispatcher.cycle(unit)
-            if unit.is_quorum:
-                outcome = cycle.decide(may_preempt=False)
-                case.shortfall = outcome.message if isinstance(outcome, Failure) else None
-            asked = [member for member in cycle.members if member.pod.uid in self._case_of]
-            samples = {member.pod.shape: member for member in reversed(asked)}
-            return [
-                Surveyor(each.attempt, each.attempt.diagnose() if unit.is_quorum else cycle.diagnosis)
-                for each in asked
-                if samples[each.pod.shape] is each
-            ]
-        return []
+            self.notes[f"The profile {framework.name} {note}"] = None
+        try:
+            survey = Surveyor(attempt, trace.diagnosis(attempt)).report(trace.nodes.get(pod.uid))
+        except PluginError as error:
+            self.notes[f"The nodes cannot be compared for {pod.key}: {error}"] = None
+            return
+        surveys = self._case_of[pod.uid].surveys
+        for key in [key for key, earlier in surveys.items() if earlier.pod == survey.pod]:
+            del surveys[key]
+        surveys.setdefault((pod.shape, survey.feasible > 0), survey)
 
     def bound(self, pod: Pod, node_name: str) -> None:
         super().bound(pod, node_name)
@@ -190,11 +186,12 @@ class _Inquiry(VirtualCluster):
         self._evicted.add(victim.pod.uid)
 
     def conclude(self) -> Explanation:
-        conditions = self.conditions()
+        conditions = self.view.conditions()
+        held = {pod.uid: (hold.kind, node) for hold in self.view.holds() for pod, node in hold.pods}
         findings = [
             Finding(
                 subject=subject,
-                pods=[self._verdict(pod, conditions.get(pod.uid)) for pod in case.pods],
+                pods=[self._verdict(pod, conditions.get(pod.uid), held.get(pod.uid)) for pod in case.pods],
                 ahead=case.ahead or 0,
                 shortfall=case.shortfall,
                 victims=[self._evictee(pod) for pod in case.victims.values()],
@@ -214,8 +211,8 @@ class _Inquiry(VirtualCluster):
             self.notes["Permit plugins were asked afresh. The running scheduler's may know more."] = None
         return Explanation(findings=findings, notes=list(self.notes))
 
-    def _verdict(self, given: Pod, condition: Condition | None) -> Verdict:
-        pod, hold = self.pods[given.uid], self.scheduler.context.holds.by_pod.get(given.uid)
+    def _verdict(self, given: Pod, condition: Condition | None, hold: tuple[str, str] | None) -> Verdict:
+        pod = self.pods[given.uid]
         verdict = Verdict(
             pod=pod.key, profile=pod.scheduler_name, outcome="Pending", node=pod.node_name or None
         )
@@ -228,10 +225,7 @@ class _Inquiry(VirtualCluster):
         else:
             verdict.reason, verdict.message = condition.reason, condition.message
             if hold:
-                row = next(each.row for each in hold.placements if each.pod.uid == pod.uid)
-                verdict.node = self.scheduler.cluster.nodes.infos[row].name
-            if hold and not isinstance(hold, Reservation):
-                verdict.outcome = "Preempts" if isinstance(hold, Nomination) else "WaitsInPermit"
+                verdict.outcome, verdict.node = _OUTCOMES_BY_HOLD[hold[0]], hold[1]
         return verdict
 
     def _evictee(self, pod: Pod) -> Evictee:

@@ -45,13 +45,13 @@ class Survey(Result, kw_only=True):
 
 
 class Surveyor:
-    """It looks when it is made, and reports once the scheduler has chosen. Raises PluginError."""
+    """Makes the Survey of one attempt. Raises PluginError."""
 
     def __init__(self, attempt: Attempt, diagnosis: Diagnosis) -> None:
         self.pod = attempt.pod
         self._attempt = attempt
         self._diagnosis = diagnosis
-        self._nodes = attempt.framework.handle.cluster.nodes
+        self._nodes = attempt.framework.cluster.nodes
         self._rows = rows = diagnosis.feasible.nonzero()[0]
         scored = attempt.scores(rows) if len(rows) else ()
         self._scores = {name: scores.copy() for name, scores in scored}

@@ -8,16 +8,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from muster.engine.barrier import MAX_PERMIT_SECONDS
-from muster.engine.decisions import Victim
-from muster.engine.unit import Unit
+from muster.engine import MAX_PERMIT_SECONDS, NOT_SERVED, Victim
 from muster.errors import UserError
 from muster.objects.group import gang_key
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.offline.cluster import timing
 from muster.offline.cluster.scenario import Item, Scenario
-from muster.offline.cluster.virtual import NOT_SERVED, VirtualCluster
+from muster.offline.cluster.virtual import VirtualCluster
 from muster.offline.simulate.controllers import Controllers
 from muster.offline.simulate.measures import measure
 from muster.offline.simulate.results import Comparison, Eviction, NodeResult, PodResult, Run
@@ -98,7 +96,7 @@ class _Simulation(VirtualCluster):
         for arrival, items in arrivals.items():
             self._plan(start + arrival, partial(self.add, items))
         self.scheduler.take_over()
-        self.settle()
+        self.run_until_idle()
         while (moment := self._next_moment()) is not None:
             if until is not None and moment > start + until:
                 self.now = self._changed_at = start + until
@@ -107,7 +105,7 @@ class _Simulation(VirtualCluster):
             while self._next_event() == self.now:
                 heapq.heappop(self._agenda)[-1]()
                 self._changed_at = self.now
-            self.settle()
+            self.run_until_idle()
         return self._result()
 
     def _plan(self, moment: float, action: Callable[[], None], uid: str = "") -> None:
@@ -149,10 +147,9 @@ class _Simulation(VirtualCluster):
             self._results[pod.uid].state = "Deleted"
             self._plan(pod.deletion_deadline, partial(self._end, pod.uid), pod.uid)
 
-    def attempt(self, unit: Unit) -> None:
-        self._decisions += len(unit.members)
-        self._tried += sum(not member.attempts for member in unit.members)
-        super().attempt(unit)
+    def attempt_started(self, pods: int, first_time: int) -> None:
+        self._decisions += pods
+        self._tried += first_time
         self._progress(self._tried, max(self._tried, self._expected))
 
     def bound(self, pod: Pod, node_name: str) -> None:
@@ -196,7 +193,7 @@ class _Simulation(VirtualCluster):
 
     def _result(self) -> Run:
         unserved = set()
-        for uid, condition in self.conditions().items():
+        for uid, condition in self.view.conditions().items():
             self._results[uid].reason, self._results[uid].message = condition.reason, condition.message
             if condition.reason == NOT_SERVED:
                 unserved.add(self.pods[uid].scheduler_name)

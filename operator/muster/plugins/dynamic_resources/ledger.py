@@ -1,6 +1,6 @@
 """Which claim has which devices: by what is stored, by what placements count on, and in trials."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from muster.objects.pod import Pod
@@ -11,7 +11,8 @@ from muster.plugins.dynamic_resources.inventory import Inventory
 from muster.plugins.dynamic_resources.usage import Holding
 from muster.state.cluster import Cluster
 from muster.state.counts import RowCounts
-from muster.state.placement import Index, Placement
+from muster.state.lingering import LingeringIndex
+from muster.state.placement import Placement
 
 NAME = "DynamicResources"
 
@@ -44,12 +45,10 @@ Choice = Mapping[Claim, Allocation]
 """What a placement has of this plugin: an allocation for every claim of its pod."""
 
 
-class Ledger(Index):
+class Ledger(LingeringIndex):
     def __init__(self, cluster: Cluster) -> None:
         self.claimants = RowCounts()
         """How many pods with claims each node has."""
-        self.on_release: Callable[[str], None] = lambda uid: None
-        """Called with the UID of a pod for which no claim is reserved any longer."""
         self._inventory = cluster.index(Inventory)
         self._extended = cluster.index(ExtendedResources)
         self._placements = cluster.placements

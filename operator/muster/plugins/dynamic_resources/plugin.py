@@ -37,6 +37,7 @@ from muster.framework import (
     unresolvable,
     unschedulable,
 )
+from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources import conditions
 from muster.plugins.dynamic_resources.allocation import Allocation
 from muster.plugins.dynamic_resources.allocator import Allocator, Need, devices
@@ -87,6 +88,7 @@ class _State:
 
 
 class DynamicResources(
+    BuiltInPlugin,
     PreEnqueuePlugin,
     PreFilterPlugin,
     FilterPlugin,

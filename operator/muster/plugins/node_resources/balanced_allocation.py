@@ -21,6 +21,7 @@ from muster.framework import (
     Vector,
 )
 from muster.objects.quantity import PODS, is_scalar
+from muster.plugins.base import BuiltInPlugin
 from muster.plugins.node_resources.strategies import DEFAULT_RESOURCES, Resource
 
 Fractions = NDArray[np.float64]
@@ -43,7 +44,7 @@ class BalancedAllocationArgs(Model):
         return resources or DEFAULT_RESOURCES
 
 
-class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
+class NodeResourcesBalancedAllocation(BuiltInPlugin, PreScorePlugin, ScorePlugin):
     """Prefers the nodes whose resources would be used up at the same rate.
 
     From Kubernetes 1.36 it prefers those whose balance the pod would improve the most.

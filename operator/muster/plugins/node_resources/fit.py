@@ -23,6 +23,7 @@ from muster.framework import (
     Vector,
 )
 from muster.objects.quantity import CPU, LIMIT, MEMORY, PODS, describe_shortage, is_extended, is_scalar
+from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources.extended import ExtendedResources
 from muster.plugins.dynamic_resources.inventory import Inventory
 from muster.plugins.dynamic_resources.ledger import Ledger
@@ -50,7 +51,7 @@ class NodeResourcesFitArgs(Model):
         return groups
 
 
-class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Keeps a pod off nodes that lack what it requests, and ranks the rest by how full they would be."""
 
     Args = NodeResourcesFitArgs

@@ -30,6 +30,7 @@ from muster.framework import (
 from muster.objects.constraints import SpreadConstraint
 from muster.objects.node import HOSTNAME_LABEL, ZONE_LABEL
 from muster.objects.selectors import PodSelector, Selector
+from muster.plugins.base import BuiltInPlugin
 from muster.plugins.topology_spread import workloads
 from muster.plugins.topology_spread.args import PodTopologySpreadArgs
 from muster.state.counts import PodCounts, PodQuery
@@ -53,7 +54,7 @@ class Spread(NamedTuple):
     matches_self: bool
 
 
-class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+class PodTopologySpread(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Spreads a pod and its siblings evenly over zones, hosts or other domains."""
 
     Args = PodTopologySpreadArgs

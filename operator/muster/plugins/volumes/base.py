@@ -5,11 +5,12 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from muster.framework import ClusterEvent, FilterPlugin, Handle, Hint, Pod, PreFilterPlugin, Reads
+from muster.plugins.base import BuiltInPlugin
 from muster.plugins.volumes.objects import CLAIMS, Claim, claim_key, claims_of
 from muster.plugins.volumes.storage import Storage
 
 
-class VolumePlugin(PreFilterPlugin, FilterPlugin, ABC):
+class VolumePlugin(BuiltInPlugin, PreFilterPlugin, FilterPlugin, ABC):
     reads = Reads.CLUSTER
 
     def __init__(self, args: Any, handle: Handle) -> None:

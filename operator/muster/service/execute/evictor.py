@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from muster.engine.decisions import Event, Evict, ReportPod, Victim
+from muster.engine import Event, Evict, ReportPod, Victim
 from muster.kube.client import METADATA_ONLY, Client
 from muster.kube.errors import ApiError
 from muster.kube.resources import PODS
@@ -13,8 +13,8 @@ from muster.kube.writer import Precedence, Writer
 from muster.objects.pod import PREEMPTION_REASON
 from muster.objects.times import timestamp
 from muster.service.core import Core, failure_of
-from muster.service.execute.requests import persistently, reread
 from muster.service.execute.statuses import StatusWriter, patch_pod_status
+from muster.service.requests import persistently, reread
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Evictor:
             "reason": PREEMPTION_REASON,
             "message": f"{victim.preemptor.scheduler_name}: preempting to accommodate a higher priority pod",
             "observedGeneration": victim.pod.generation,
-            "lastTransitionTime": timestamp(self._core.scheduler.context.now()),
+            "lastTransitionTime": timestamp(self._core.scheduler.now()),
         }
         patch = {"metadata": {"uid": victim.pod.uid}, "status": {"conditions": [condition]}}
         try:

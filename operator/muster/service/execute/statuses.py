@@ -5,8 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from muster.engine.decisions import Event, ReportGroup, ReportPod
-from muster.engine.scheduler import Scheduler
+from muster.engine import Event, ReportGroup, ReportPod, Scheduler
 from muster.kube.client import METADATA_ONLY, PATCH_CONTENT_TYPES, Client
 from muster.kube.errors import ApiError, Fenced, KubeError, explain
 from muster.kube.events import ObjectRef, Recorder
@@ -92,15 +91,14 @@ class StatusWriter:
             "observedGeneration": pod.generation,
         }
         if not (pod.unscheduled and pod.unscheduled.last_transition_time):
-            condition["lastTransitionTime"] = timestamp(self._scheduler.context.now())
+            condition["lastTransitionTime"] = timestamp(self._scheduler.now())
         status = {"conditions": [condition], "nominatedNodeName": nominated_node or None}
         await patch_pod_status(
             self._client, pod, {"metadata": {"resourceVersion": resource_version}, "status": status}
         )
 
     async def _write_if_current(self, report: ReportPod) -> None:
-        pending = self._scheduler.pending.get(report.pod.uid)
-        if pending and pending.condition == report.condition:
+        if self._scheduler.view().wanted_condition(report.pod.uid) == report.condition:
             await self.write_condition(report, report.pod.resource_version)
 
     def _submit(self, uid: str, write: _Write) -> None:

@@ -10,17 +10,17 @@ from typing import Self
 from msgspec import DecodeError, Raw
 
 from muster.api.profile import ExtenderSpec
-from muster.engine.decisions import Answer, Candidate, Question
+from muster.engine import Answer, Candidate, Question
 from muster.framework import RequestFailed
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
-from muster.service.execute.requests import reread
 from muster.service.extenders import protocol
 from muster.service.extenders.protocol import BadReply
 from muster.service.extenders.transport import Transport
 from muster.service.extenders.whole_objects import WholeObjects
+from muster.service.requests import reread
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from muster.engine.holds import Reservation
-from muster.engine.scheduler import Scheduler
+from muster.engine import Scheduler
 from muster.kube.writer import Precedence, Writer
 
 _PATIENCE_SECONDS = 0.5
@@ -41,42 +40,35 @@ class Gauges(Collector):
         return self._last
 
     def _read(self) -> Iterator[Metric]:
-        scheduler, context = self._scheduler, self._scheduler.context
+        view, now = self._scheduler.view(), self._scheduler.now()
         leading = {("muster",): self._is_leading()}
         yield _gauge("leader_election_master_status", "Whether this replica leads.", leading, "name")
 
-        queues = {**context.queue.sizes(), "gated": len(scheduler.roster.gated)}
+        queues = view.queue_sizes()
         yield _gauge("scheduler_pending_pods", "Pods in each queue.", _labelled(queues), "queue")
-        rejected: Counter[tuple[str, ...]] = Counter()
-        for unit, interest in context.queue.waiting():
-            for plugin in interest.rejectors:
-                rejected[plugin, unit.framework.name] += len(unit.members)
         yield _gauge(
             "scheduler_unschedulable_pods",
             "Unschedulable pods, by the plugins that may be why.",
-            rejected,
+            view.unschedulable_counts(),
             "plugin",
             "profile",
         )
         sizes = {
-            "nodes": context.cluster.nodes.count,
-            "pods": len(context.cluster.placements),
-            "assumed_pods": len(scheduler.barrier.assumed),
+            "nodes": view.cluster.nodes.count,
+            "pods": len(view.cluster.placements),
+            "assumed_pods": view.assumed_count,
         }
         yield _gauge("scheduler_cache_size", "Objects in the scheduler's state.", _labelled(sizes), "type")
 
         reasons = Counter(dict.fromkeys(_USUAL_REASONS, 0))
-        reasons.update(
-            condition.reason for gang, condition in scheduler.reporter.conditions() if gang.census().live
-        )
+        reasons.update(view.gang_reasons())
         yield _gauge(
             "muster_gangs_waiting",
             "Gangs that have members and lack their quorum.",
             _labelled(reasons),
             "reason",
         )
-        since = (unit.complete_since for unit, _ in context.queue.waiting() if unit.is_quorum)
-        longest = context.now() - min(since, default=context.now())
+        longest = now - (view.longest_waiting_since() or now)
         yield _gauge(
             "muster_gang_longest_wait_seconds",
             "For how long the oldest complete gang has lacked room.",
@@ -85,19 +77,19 @@ class Gauges(Collector):
         yield _gauge(
             "muster_gangs_partly_bound",
             "Gangs that have members bound and never had their quorum.",
-            {(): len(context.gangs.half_started)},
+            {(): view.half_started_count},
         )
-        kept = [hold for hold in context.holds if isinstance(hold, Reservation)]
+        kept = [hold for hold in view.holds() if hold.kind == "Reservation"]
         yield _gauge("muster_reservations", "Gangs for which room is kept.", {(): len(kept)})
         yield _gauge(
             "muster_reserved_pods",
             "Members for which room is kept.",
-            {(): sum(len(hold.placements) for hold in kept)},
+            {(): sum(len(hold.pods) for hold in kept)},
         )
         yield _gauge(
             "muster_reserved_nodes",
             "Nodes on which room is kept.",
-            {(): len({row for hold in kept for row in hold.rows})},
+            {(): len({node for hold in kept for _, node in hold.pods})},
         )
 
         backlog = {each.name.lower(): self._writer.backlog(each) for each in Precedence}

@@ -18,7 +18,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from muster.engine.observer import Observer
+from muster.engine import Observer
 from muster.framework.runtime import untimed
 
 # A prime, so that it does not fall into step with the number of points that an attempt runs.

@@ -1,0 +1,1 @@
+"""From a plan to bound pods: Reserve, Permit, and the binding protocol."""

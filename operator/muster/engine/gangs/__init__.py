@@ -1,0 +1,1 @@
+"""Gangs: who their members are, and whether they have a quorum."""

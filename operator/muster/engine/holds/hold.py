@@ -1,0 +1,147 @@
+"""The three kinds of hold. Each says to whom it gives way."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from muster.engine.decisions import Evict
+from muster.engine.policy import PriorityPolicy
+from muster.engine.unit import GangUnit, Unit
+from muster.state.cluster import Cluster
+from muster.state.placement import Placement
+
+
+class Purpose(Enum):
+    """What a unit wants room for."""
+
+    START = auto()
+    PREEMPT = auto()
+    RESERVE = auto()
+
+
+class Hold:
+    """Room that is kept for a unit. Its pods are placed like any others, so every filter respects it."""
+
+    is_tentative = True
+    """Whether its pods may never come, so that no other pod can rely on them."""
+
+    def __init__(self, unit: Unit, placements: list[Placement]) -> None:
+        self.unit = unit
+        self.placements = placements
+        self.rows = {placement.row for placement in placements}
+        self.awaited_uids: set[str] = set()
+        """Of the pods whose release of devices wakes the unit."""
+        self.releases: dict[str, float] = {}
+        """Those of them that are gone but still have devices, each with when the wait for that ends."""
+        self.disturbed = False
+        """Whether its room may have gone to another since it was planned."""
+
+    def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
+        """Whether the other unit may use its room."""
+        return policy.outranks(other, self.unit)
+
+    def only_lends_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
+        """Whether a unit that it yields to only borrows the room, and so does not set it back."""
+        return False
+
+    def lent(self, placements: list[Placement]) -> None:
+        """Such a unit has taken room."""
+
+    def given_up(self) -> None:
+        """The unit has no more use for the room that is being made."""
+
+
+class PermitHold(Hold):
+    """The room of assumed pods that wait in Permit. Only a preemptor can take it."""
+
+    is_tentative = False
+
+    def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
+        return purpose is Purpose.PREEMPT and policy.outranks(other, self.unit)
+
+
+class Nomination(Hold):
+    """Room that victims are leaving, as for kube-scheduler's nominated pods. It is never lent."""
+
+    def __init__(
+        self,
+        unit: Unit,
+        placements: list[Placement],
+        victims: list[Placement],
+        releases: dict[str, float],
+    ) -> None:
+        super().__init__(unit, placements)
+        self.victims = victims
+        self.rows |= {victim.row for victim in victims}
+        self.releases = releases
+        self.awaited_uids = {victim.pod.uid for victim in victims} | releases.keys()
+        self._eviction: Evict | None = None
+
+    def evicting(self, eviction: Evict) -> None:
+        self._eviction = eviction
+
+    def given_up(self) -> None:
+        if self._eviction:
+            self._eviction.obsolete = True
+
+    def remaining(self, cluster: Cluster) -> list[Placement]:
+        return [victim for victim in self.victims if not cluster.has_left(victim.pod)]
+
+    def deadline(self, cluster: Cluster) -> float | None:
+        """When the first of the victims that are still there will have outstayed the unit's patience."""
+        ends = [(victim.leaves_by or 0.0) + self.unit.timeout for victim in self.remaining(cluster)]
+        return min((*ends, *self.releases.values()), default=None)
+
+
+@dataclass
+class ReservationPeriod:
+    """One stretch of having room kept. It outlives the plans by which the room is chosen."""
+
+    since: float
+    exclusive_from: float
+    """From when the room is kept against equals too."""
+    node_names: dict[str, str] = field(default_factory=dict)
+    """Where room was last kept for each member, by UID."""
+    backfillers: set[str] = field(default_factory=set)
+    """The UIDs of the pods that have borrowed the room."""
+
+
+class Reservation(Hold):
+    """Room that is kept for a gang as batch pods end. Pods that will end in time may borrow it."""
+
+    unit: GangUnit
+
+    def __init__(
+        self, unit: GangUnit, placements: list[Placement], awaited: list[Placement], period: ReservationPeriod
+    ) -> None:
+        super().__init__(unit, placements)
+        self.period = period
+        self.awaited = awaited
+        """The pods that must end first."""
+        # Backfillers do not count, or each would push the start back for the next.
+        ends = [each.ends_by for each in awaited if each.pod.uid not in period.backfillers]
+        self.earliest_start = max((end for end in ends if end is not None), default=None)
+        self.expected_start = None if None in ends else self.earliest_start
+
+    def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
+        if purpose is Purpose.RESERVE:
+            return policy.goes_before(other, self.unit)
+        # A preemptor cannot say when it will start, and so neither when it will end.
+        return self._is_open_to(other, policy, now) or (
+            purpose is Purpose.START and self._ends_in_time(other, now)
+        )
+
+    def only_lends_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
+        return not self._is_open_to(other, policy, now)
+
+    def lent(self, placements: list[Placement]) -> None:
+        self.period.backfillers.update(each.pod.uid for each in placements)
+
+    def _is_open_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
+        is_early = now < self.period.exclusive_from and policy.are_equals(other, self.unit)
+        return is_early or policy.goes_before(other, self.unit)
+
+    def _ends_in_time(self, other: Unit, now: float) -> bool:
+        if self.earliest_start is None:
+            return False
+        runtime = other.runtime
+        return runtime is not None and now + runtime <= self.earliest_start

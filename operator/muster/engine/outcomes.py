@@ -1,0 +1,84 @@
+"""The ways in which an attempt can end."""
+
+from dataclasses import dataclass
+
+from muster.engine.decisions import Question
+from muster.engine.holds.hold import Hold
+from muster.engine.placement.member import Plan
+from muster.engine.queue.wake_conditions import WakeConditions
+from muster.engine.unit import GangUnit
+from muster.state.placement import Placement
+
+
+@dataclass
+class FitError:
+    """Why a unit does not fit on the free room, like kube-scheduler's FitError."""
+
+    message: str
+    conditions: WakeConditions
+    reason: str = "Unschedulable"
+    effort: int = 0
+    """The trial placements that the attempt cost."""
+
+
+@dataclass
+class Fits:
+    """It can be bound now."""
+
+    plan: Plan
+    yielding: list[Hold]
+    """The holds that the plan was made without."""
+
+
+@dataclass
+class Preempts:
+    """It will fit once the plan's victims have gone."""
+
+    error: FitError
+    plan: Plan
+    yielding: list[Hold]
+
+
+@dataclass
+class Reserves:
+    """It will fit once some batch pods have ended, and has the room kept meanwhile."""
+
+    error: FitError
+    unit: GangUnit
+    plan: Plan
+    awaited: list[Placement]
+    """Those of the plan's victims that must end by themselves."""
+    yielding: list[Hold]
+
+
+@dataclass
+class KeepsWaiting:
+    """Its nomination or reservation stands as it is: what it waits for is on its way out."""
+
+    error: FitError
+
+
+@dataclass
+class Unschedulable:
+    """It does not fit, and no room can be made or kept for it."""
+
+    error: FitError
+    could_reserve: bool
+
+
+@dataclass
+class NeedsExtenders:
+    """It is attempted again once extenders have answered."""
+
+    questions: list[Question]
+
+
+@dataclass
+class Failed:
+    """A plugin or an extender failed. It is attempted again after a backoff."""
+
+    cause: Exception
+
+
+Decided = Fits | Preempts | Reserves | KeepsWaiting | Unschedulable
+Outcome = Decided | NeedsExtenders | Failed

@@ -1,0 +1,62 @@
+"""A second look at a plan whose victims were chosen one member at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from muster.engine.placement.clearing import Clearing
+from muster.engine.placement.member import Plan
+from muster.engine.placement.search import Search
+from muster.state.cluster import Cluster, Transaction
+from muster.state.placement import Placement
+
+
+def reprieve(plan: Plan, search: Search, clearing: Clearing, transaction: Transaction) -> Plan:
+    """Spare the victims that later choices have made needless. The plan is in the transaction.
+
+    A gang that is evicted whole frees room on other nodes, so a member may move to spare its own victims.
+    """
+    placements = list(plan.placements)
+    by_row: defaultdict[int, set[int]] = defaultdict(set)
+    for index, placement in enumerate(placements):
+        by_row[placement.row].add(index)
+    spared = set()
+    for group in clearing.regroup(plan.victims):
+        checkpoint = transaction.checkpoint()
+        near = {index: placements[index] for victim in group for index in sorted(by_row[victim.row])}
+        for placement in near.values():
+            transaction.remove(placement)
+        for victim in group:
+            transaction.place(victim)
+        if (moved := _place_again(near.items(), search, transaction)) is None:
+            transaction.rollback(checkpoint)
+            continue
+        spared.update(group)
+        for index, placement in zip(near, moved, strict=True):
+            by_row[placements[index].row].remove(index)
+            by_row[placement.row].add(index)
+            placements[index] = placement
+    return Plan(plan.members, placements, [victim for victim in plan.victims if victim not in spared])
+
+
+def confirm(plan: Plan, search: Search, cluster: Cluster) -> Plan | None:
+    """The plan as it would be carried out, with every victim gone first: a member may have relied on one."""
+    if not any(member.attempt.distant for member in plan.members):
+        return plan
+    with cluster.transaction() as transaction:
+        for victim in plan.victims:
+            transaction.remove(victim)
+        placements = _place_again(enumerate(plan.placements), search, transaction)
+    return None if placements is None else Plan(plan.members, placements, plan.victims)
+
+
+def _place_again(
+    wishes: Iterable[tuple[int, Placement]], search: Search, transaction: Transaction
+) -> list[Placement] | None:
+    placements = []
+    for index, wish in wishes:
+        placement = search.place_again(index, wish.row)
+        if placement is None:
+            return None
+        transaction.place(placement)
+        placements.append(placement)
+    return placements

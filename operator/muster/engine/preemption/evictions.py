@@ -1,0 +1,120 @@
+"""Turns a preemption's plan into evictions, and keeps the state true to how far they have got."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from muster.engine.binding.stage import BindingStage
+from muster.engine.decisions import Decisions, Evict, ReportPod, Victim
+from muster.engine.gangs.membership import Gangs
+from muster.engine.holds.hold import Nomination
+from muster.engine.holds.holds import Holds
+from muster.engine.observer import Observer
+from muster.engine.pods import PendingPods
+from muster.engine.policy import PriorityPolicy
+from muster.engine.preemption.placed_gangs import PlacedGangs
+from muster.engine.queue.scheduling_queue import SchedulingQueue
+from muster.framework import events
+from muster.framework.runtime import Frameworks
+from muster.objects.pod import Pod
+from muster.state.cluster import Cluster
+from muster.state.placement import Placement
+
+
+class Evictions:
+    """Owns which pods count as evicted before the watch shows it. Every eviction is made here."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        frameworks: Frameworks,
+        pods: PendingPods,
+        gangs: Gangs,
+        policy: PriorityPolicy,
+        holds: Holds,
+        queue: SchedulingQueue,
+        binding: BindingStage,
+        decisions: Decisions,
+        observer: Observer,
+        now: Callable[[], float],
+    ) -> None:
+        self._cluster = cluster
+        self._frameworks = frameworks
+        self._pods = pods
+        self._gangs = gangs
+        self._policy = policy
+        self._holds = holds
+        self._queue = queue
+        self._binding = binding
+        self._decisions = decisions
+        self._observer = observer
+        self._now = now
+
+    def evict_for(self, nomination: Nomination, reports: Callable[[], list[ReportPod]]) -> None:
+        """Evict its victims that are not leaving yet, once the `reports` that nominate are stored."""
+        victims = [victim for victim in nomination.victims if victim.leaves_by is None]
+        self._observer.preemption_attempted(len(victims))
+        if victims:
+            preemptors = {placement.row: placement.pod for placement in nomination.placements}
+            nomination.evicting(self._evict(victims, preemptors, reports()))
+
+    def failed(self, survivors: Iterable[Pod]) -> list[Nomination]:
+        """These victims are staying after all. Returns the nominations that counted on their room."""
+        staying = {pod.uid: pod for pod in survivors}
+        for pod in staying.values():
+            self._set_evicted(pod, None)
+        return [hold for hold in self._holds.every(Nomination) if not hold.awaited_uids.isdisjoint(staying)]
+
+    def resume(self) -> None:
+        """Finish the evictions that an earlier leader had marked, so that no gang is left half evicted."""
+        outranks, gangs = self._policy.outranks, self._placed_gangs()
+        preemptors: dict[int, Pod] = {}
+        for pod in (each.pod for each in self._pods if each.is_schedulable and each.pod.nominated_node):
+            info = self._cluster.nodes.find(pod.nominated_node)
+            if info and not outranks(preemptors.get(info.row, pod), pod):
+                preemptors[info.row] = pod
+        placements = self._cluster.placements.values()
+        marked = [
+            each
+            for each in placements
+            if each.pod.preempted_by in self._frameworks and each.leaves_by is None
+        ]
+        victims = [
+            each for each in marked if each.row in preemptors and not outranks(each.pod, preemptors[each.row])
+        ]
+        for broken in gangs.broken_by(victims):
+            if broken.goes_whole and any(
+                not any(outranks(each.pod, preemptor) for each in broken.members)
+                for preemptor in preemptors.values()
+            ):
+                victims += broken.members
+        # The preemptor may be bound, or gone, before the rest of a gang that it broke has been deleted.
+        victims += (each for each in marked if (gang := gangs.of(each)) and gang.is_broken_without(()))
+        if victims:
+            self._evict(list(dict.fromkeys(victims)), preemptors, [])
+
+    def _evict(
+        self, victims: Sequence[Placement], preemptors: dict[int, Pod], reports: list[ReportPod]
+    ) -> Evict:
+        """`preemptors` is by row. A victim elsewhere goes with its gang, and is put down to the first."""
+        for _ in self._placed_gangs().broken_by(victims):
+            self._observer.gang_broken()
+        first = next(iter(preemptors.values()), None)
+        decision = Evict(reports, [])
+        for victim in victims:
+            node_name = self._cluster.nodes.infos[victim.row].name
+            decision.victims.append(
+                Victim(victim.pod, node_name, preemptors.get(victim.row, first or victim.pod))
+            )
+            self._set_evicted(victim.pod, self._now())
+            self._binding.must_not_bind(victim.pod.uid, "the pod is being preempted")
+        self._decisions.add(decision)
+        return decision
+
+    def _set_evicted(self, pod: Pod, when: float | None) -> None:
+        """A victim that was being bound may have lost its placement since."""
+        if placement := self._cluster.placements.get(pod.uid):
+            self._cluster.set_evicted(placement, when)
+            self._queue.opened([placement.row], events.ASSIGNED_POD_UPDATE)
+        self._gangs.set_evicted(pod.uid, when is not None)
+
+    def _placed_gangs(self) -> PlacedGangs:
+        return PlacedGangs(self._cluster, self._gangs, self._holds.by_pod, self._frameworks)

@@ -1,0 +1,1 @@
+"""The scheduling queue: order, backoff, and what wakes whom."""

@@ -1,0 +1,55 @@
+"""A record of one attempt, for `explain` and for comparisons with kube-scheduler."""
+
+from dataclasses import dataclass
+
+from muster.engine.algorithm import UnitAttempt
+from muster.engine.outcomes import Decided, Fits, Preempts
+from muster.engine.unit import GangUnit
+from muster.framework.attempt import Attempt
+from muster.framework.diagnosis import Diagnosis
+from muster.objects.pod import Pod
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What an attempt saw and decided. The cluster is as it saw it only while the tracer runs."""
+
+    _attempt: UnitAttempt
+    _outcome: Decided
+
+    @property
+    def is_gang(self) -> bool:
+        return isinstance(self._attempt.unit, GangUnit)
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """Each member's pass through the filters and scores. They can be asked further questions."""
+        return [member.attempt for member in self._attempt.members]
+
+    def diagnosis(self, attempt: Attempt) -> Diagnosis:
+        return attempt.diagnose() if self.is_gang else self._attempt.diagnosis
+
+    @property
+    def message(self) -> str | None:
+        """Why it does not fit on the free room. None if it does."""
+        return None if isinstance(self._outcome, Fits) else self._outcome.error.message
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """Where each pod, by UID, is to be bound or nominated."""
+        if not isinstance(self._outcome, Fits | Preempts):
+            return {}
+        infos = self._attempt.unit.framework.cluster.nodes.infos
+        return {each.pod.uid: infos[each.row].name for each in self._outcome.plan.placements}
+
+    @property
+    def victims(self) -> list[Pod]:
+        """The pods that must be gone first, whether it evicts them or they are leaving already."""
+        return (
+            [each.pod for each in self._outcome.plan.victims] if isinstance(self._outcome, Preempts) else []
+        )
+
+    @property
+    def effort(self) -> int:
+        """The trial placements that it cost."""
+        return self._attempt.planner.effort.spent

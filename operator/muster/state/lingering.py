@@ -1,0 +1,35 @@
+"""Resources that stay reserved for a pod for a while after it is gone, such as devices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+
+from muster.objects.pod import Pod
+from muster.state.placement import Index, Placement
+
+
+class LingeringIndex(Index, ABC):
+    """An index of such resources. The engine waits for their release as it does for a terminating pod."""
+
+    on_release: Callable[[str], None]
+    """To be called with the UID of a pod for which nothing is reserved any longer. The cluster sets it."""
+
+    @abstractmethod
+    def wanted_by(self, pod: Pod) -> bool:
+        """Whether the pod asks for any of these resources."""
+
+    @abstractmethod
+    def lingers(self, pod: Pod) -> bool:
+        """Whether anything is reserved for the pod."""
+
+    @abstractmethod
+    def consumers(self) -> Iterable[str]:
+        """The UIDs of the pods for which anything is reserved."""
+
+    @abstractmethod
+    def without(self, uids: Iterable[str]) -> AbstractContextManager[None]:
+        """Within the block, these consumers count as released. None of them is placed."""
+
+    @abstractmethod
+    def in_the_way(self, uids: Iterable[str], placements: Iterable[Placement]) -> list[str]:
+        """Those of these consumers that have something that one of the placements has chosen."""
