@@ -45,9 +45,11 @@ class Janitor:
     async def remember(self):
         """What exists now is kept by later sweeps."""
         groups = json.loads(await self._client.request("GET", "/apis"))["groups"]
-        versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
+        versions = ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]
         served = await asyncio.gather(*(discover(self._client, version) for version in versions))
-        self._resources = [each for kinds in served for each in kinds if str(each) not in MIRRORS]
+        # Some kinds are not in their group's preferred version, which comes first.
+        by_name = {str(each): each for kinds in reversed(served) for each in kinds}
+        self._resources = [each for name, each in by_name.items() if name not in MIRRORS]
         self._baseline = {metadata["uid"] for _, metadata in await self._survey(self._resources)}
 
     async def sweep(self):

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from e2e.harness.cluster import Cluster
 from e2e.harness.janitor import Janitor
 from e2e.harness.stage import SYSTEM_NAMESPACES
-from e2e.parity.candidate import Candidate
+from e2e.parity.ablation import Panel
 from e2e.parity.cases import Case
 from e2e.parity.generator import UID_PREFIX, uid_of
 from e2e.parity.outcome import Outcome, Prediction, differences, reword
 from e2e.parity.pods import started
 from e2e.parity.reference import Reference, key_of
 from e2e.parity.vocabulary import FIXTURES
+from muster.kube.resources import for_kind
+from muster.sandbox.control_plane import NEWER_API
 from muster.sandbox.install import for_each
 
 GATED = {"schedulingGates": [{"name": "parity.muster.dev/turn"}]}
@@ -30,6 +32,7 @@ class Decision:
     ours: Prediction
     choices: dict = field(default_factory=dict)
     written: dict = field(default_factory=dict)
+    deciding_rules: set = field(default_factory=set)
     faults: list = field(default_factory=list)
 
     @property
@@ -60,10 +63,10 @@ class Arena:
         cluster = self._cluster
         try:
             uids = cluster.run(self._store(case))
-            with closing(Reference(cluster, case.profiles)) as reference:
-                candidate = Candidate(self._registry, case.profiles, case.seed)
+            with closing(Reference(cluster, case.profiles, case.gates)) as reference:
+                candidate = Panel(self._registry, case)
                 for kind in candidate.kinds:
-                    for manifest in cluster.list(kind):
+                    for manifest in _listed(cluster, kind):
                         candidate.update(manifest)
                 yield map(Match(cluster, case, uids, reference, candidate).decide, case.pending)
         finally:
@@ -113,13 +116,18 @@ class Match:
         self._reference.forget()
         released = self._cluster.patch("Pod", name, {"spec": {"schedulingGates": None}}, namespace)
         ours = self._candidate.predict(released)
-        theirs = self._reference.outcome(released)
+        generators = case.generators.get(name, ())
+        theirs = self._reference.outcome(
+            released, lambda: [each.attend(self._cluster) for each in generators]
+        )
         decision = Decision(self._cluster, case, theirs, ours)
         for generator in decision.generators if ours.message else ():
             ours.message = reword(ours.message, generator.verdict)
         decision.faults += differences(theirs, ours)
         if theirs.node in ours.feasible:
             decision.choices = self._candidate.choices(theirs.node)
+        if not decision.faults:
+            decision.deciding_rules = self._candidate.deciding_rules(ours.feasible, theirs.node)
         for kind in {kind for generator in decision.generators for kind in generator.written}:
             self._reread(kind, decision)
         if theirs.node:
@@ -164,6 +172,12 @@ class Match:
             for assigned in ("uid", "resourceVersion", "creationTimestamp", "managedFields"):
                 copy["metadata"].pop(assigned, None)
             self._objects[_identity(copy)] = copy
+
+
+def _listed(cluster, kind):
+    if kind != "DeviceTaintRule":
+        return cluster.list(kind)
+    return cluster.list(for_kind(NEWER_API, kind)) if cluster.serves(NEWER_API) else []
 
 
 def _identity(manifest):

@@ -5,13 +5,23 @@ from dataclasses import dataclass, field
 from e2e.parity import vocabulary as words
 from e2e.parity.devices import Devices
 from e2e.parity.dice import Dice
+from e2e.parity.newer_devices import Conditions, Extended, Partitions, Shares, Taints
 from e2e.parity.pods import Pods
 from e2e.parity.profiles import random_profile
-from e2e.parity.volumes import Volumes
+from e2e.parity.volumes import Capacities, Volumes
 from tests import builders
 from tests.builders import GPU, HOSTNAME, given, manifest
 
 FEATURES = {"volumes": Volumes, "devices": Devices}
+NEWER_FEATURES = {
+    "taints": Taints,
+    "partitions": Partitions,
+    "shares": Shares,
+    "conditions": Conditions,
+    "extended": Extended,
+    "capacities": Capacities,
+}
+"""They need the newer gates. A cluster has one of them, each in turn."""
 PROFILES = 12
 PENDING_PODS = 60
 
@@ -26,9 +36,11 @@ class Case:
     """In the order in which they are decided."""
     generators: dict = field(default_factory=dict)
     """Those that decorated each pending pod, by its name."""
+    is_newer: bool = False
+    gates: tuple = ()
 
 
-def random_case(seed, only=None):
+def random_case(seed, only=None, is_newer=False):
     """With `only`, the cluster has that one of the features, whatever their shares."""
     dice = Dice(seed)
     names = [f"n{index}" for index in range(dice.randint(3, 14))]
@@ -41,6 +53,15 @@ def random_case(seed, only=None):
     profiles = {f"profile-{index}": random_profile(dice, names) for index in range(PROFILES)}
     pending = [pods.pending(f"pending-{index}", dice.choice(list(profiles))) for index in range(PENDING_PODS)]
     case = Case(seed, profiles, [*nodes, *placed, *_workloads(dice), *_budgets(dice, placed)], pending)
+    if is_newer:
+        name = only or list(NEWER_FEATURES)[seed % len(NEWER_FEATURES)]
+        case.is_newer, case.gates = True, ("StorageCapacityScoring=true", *NEWER_FEATURES[name].gates)
+        # With DRAExtendedResource, 1.34 lets a pod onto any node that does not list a resource at all.
+        for node in nodes:
+            for resource in (GPU, words.FPGA, words.HUGE_PAGES):
+                node["status"]["allocatable"].setdefault(resource, "0")
+        _extend(case, NEWER_FEATURES[name](Dice(f"{seed} {name}")), nodes, placed)
+        return case
     for name, feature in FEATURES.items():
         own_dice = Dice(f"{seed} {name}")
         if own_dice.chance(feature.share) if only is None else only == name:

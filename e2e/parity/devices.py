@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from e2e.parity.generator import Generator, uid_of
+from muster.api.quantity import nanos
 from muster.kube.errors import ApiError
 from muster.kube.resources import RESOURCE_CLAIMS
 from muster.plugins.dynamic_resources.demand import Demands
@@ -88,12 +89,7 @@ class Devices(Generator):
         if not dice.chance(0.75):
             return None
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        # Only under muster do evictions free devices, so the two could not agree on victims.
-        pod["spec"]["priorityClassName"] = "patient"
-        if dice.chance(0.6):  # So that more nodes get as far as this filter, which comes last.
-            for field in ("affinity", "nodeSelector", "topologySpreadConstraints"):
-                pod["spec"].pop(field, None)
-            pod["spec"]["tolerations"] = [{"operator": "Exists"}]
+        self._loosen(pod)
         if dice.chance(0.6):
             requests, fields = self._spec(namespace, comes_first=True)
             needed.append(build.with_own_claim(pod, *requests, uid=uid_of(pod), **fields)[0])
@@ -106,6 +102,14 @@ class Devices(Generator):
             self._shared_claims.append((namespace, name))
             build.using(pod, name)
         return needed
+
+    def _loosen(self, pod):
+        # Only under muster do evictions free devices, so the two could not agree on victims.
+        pod["spec"]["priorityClassName"] = "patient"
+        if self.rng.chance(0.6):  # So that more nodes get as far as this filter, which comes last.
+            for field in ("affinity", "nodeSelector", "topologySpreadConstraints"):
+                pod["spec"].pop(field, None)
+            pod["spec"]["tolerations"] = [{"operator": "Exists"}]
 
     def check(self, decision):
         for claim, allocation in decision.choices.get("DynamicResources", {}).items():
@@ -240,4 +244,15 @@ def _comparable(allocation):
         for each in devices.get("config", ())
         for request in each.get("requests") or [None]
     }
-    return devices["results"], config, allocation.get("nodeSelector")
+    # A share's ID is arbitrary, and an amount has many spellings.
+    results = [
+        each
+        | {
+            "shareID": "shareID" in each,
+            "consumedCapacity": {
+                name: nanos(amount) for name, amount in each.get("consumedCapacity", {}).items()
+            },
+        }
+        for each in devices["results"]
+    ]
+    return results, config, allocation.get("nodeSelector")

@@ -8,6 +8,19 @@ def uid_of(pod):
     return f"{UID_PREFIX}{pod['metadata']['name']}"
 
 
+def without(kind, *fields):
+    """An ablation that takes the fields out of the specs of one kind, at any depth."""
+
+    def pruned(value):
+        if isinstance(value, dict):
+            return {key: pruned(each) for key, each in value.items() if key not in fields}
+        return list(map(pruned, value)) if isinstance(value, list) else value
+
+    return lambda manifest: (
+        manifest | {"spec": pruned(manifest["spec"])} if manifest["kind"] == kind else manifest
+    )
+
+
 class Generator:
     """One is made for each cluster that has the feature. It draws all its randomness from `self.rng`.
 
@@ -20,6 +33,13 @@ class Generator:
     """Of the clusters that have the feature."""
     written = ()
     """The kinds, by name, that kube-scheduler writes. They are read again after each decorated pod."""
+    gates = ()
+    """Such as "Gate=true", for kube-scheduler, on top of those that the control plane gives it."""
+    ablations = {}
+    """By the name of a rule: a function from a manifest to the same without that rule, or to None.
+
+    A rule has decided a pod if muster would answer otherwise on the cluster without it.
+    """
 
     def __init__(self, rng):
         self.rng = rng
@@ -36,6 +56,9 @@ class Generator:
 
         The pod must get past PreEnqueue, and through PreBind without a controller's help.
         """
+
+    def attend(self, cluster):
+        """Plays a controller's part, again and again while kube-scheduler is slow with a decorated pod."""
 
     def verdict(self, sentence):
         """A "0/N nodes are available: ..." of muster's, less the detail that it adds on purpose."""

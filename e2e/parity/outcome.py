@@ -39,6 +39,12 @@ def differences(theirs, ours):
     if theirs.feasible != ours.feasible:
         return
     for plugin in sorted({*theirs.scores, *ours.scores}):
+        if (
+            plugin == "VolumeBinding"
+            and plugin not in ours.scores
+            and not any(theirs.scores[plugin].values())
+        ):
+            continue  # muster skips it for a pod without unbound claims, to which it gives 0 everywhere.
         yield from differ(f"scores of {plugin}", theirs.scores.get(plugin), ours.scores.get(plugin))
     if theirs.feasible:
         totals = [sum(each.get(one.node, 0) for each in theirs.scores.values()) for one in (theirs, ours)]

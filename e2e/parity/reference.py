@@ -12,6 +12,7 @@ FLAGS = (
 )
 CONFIG = {"podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600}
 TIMEOUT_SECONDS = 60
+SLOW_SECONDS = 0.3
 
 BOUND = "Successfully bound pod to node"
 FAILED = (
@@ -30,10 +31,12 @@ def key_of(pod):
 class Reference:
     """A fresh process has listed every object before it decides anything."""
 
-    def __init__(self, cluster, profiles):
+    def __init__(self, cluster, profiles, gates):
         self._cluster = cluster
         config = CONFIG | {"profiles": [spec | {"schedulerName": name} for name, spec in profiles.items()]}
-        self._process = cluster.plane.start_kube_scheduler(*FLAGS, config=config)
+        self._process = cluster.plane.start_kube_scheduler(
+            *FLAGS, *(f"--feature-gates={gate}" for gate in gates), config=config
+        )
         self._log = self._process.log_path.open(errors="replace")
         self._unfinished = ""
         self._entries = []
@@ -43,10 +46,10 @@ class Reference:
         self._log.close()
         self._process.log_path.unlink()
 
-    def outcome(self, pod):
-        """Waits for the decision on a pod that has just been let into the queue."""
+    def outcome(self, pod, meanwhile):
+        """Waits for the decision on a pod just let into the queue. Calls `meanwhile` if that is slow."""
         key = key_of(pod)
-        verdict, details = self.wait_for((BOUND, *FAILED), key)
+        verdict, details = self.wait_for((BOUND, *FAILED), key, meanwhile)
         outcome = Outcome()
         for message, fields in self._entries:
             if message == "Plugin scored node for pod" and fields["pod"] == key:
@@ -69,8 +72,13 @@ class Reference:
         self._read()
         self._entries.clear()
 
-    def wait_for(self, messages, key):
+    def wait_for(self, messages, key, meanwhile=lambda: None):
+        slow_from = time.monotonic() + SLOW_SECONDS
+
         def find():
+            if time.monotonic() > slow_from:
+                meanwhile()
+                time.sleep(SLOW_SECONDS)
             self._read()
             return next(
                 (each for each in self._entries if each[0] in messages and each[1]["pod"] == key), None

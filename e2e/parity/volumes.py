@@ -204,3 +204,29 @@ class Volumes(Generator):
 
     def _chance(self, probability):
         return self.rng.random() < probability
+
+
+class Capacities(Volumes):
+    """For capacity scoring. A node reaches one pool at most: of several, kube-scheduler scores any."""
+
+    def configure(self, profile):
+        super().configure(profile)
+        if self._chance(0.5):
+            points = sorted(self.rng.sample(range(101), self.rng.randint(1, 4)))
+            shape = [{"utilization": each, "score": self.rng.randint(0, 10)} for each in points]
+            profile["pluginConfig"].append({"name": "VolumeBinding", "args": {"shape": shape}})
+
+    def populate(self, nodes, placed):
+        manifests = super().populate(nodes, placed)
+        manifests = [each for each in manifests if each["kind"] not in ("CSIStorageCapacity", "CSIDriver")]
+        for host in sorted({labels[HOSTNAME] for labels in self._labels if HOSTNAME in labels}):
+            size = self.rng.choice(["5Gi", "12Gi", "30G", "100Gi"])
+            manifests.append(make.capacity(self._name("pool"), {HOSTNAME: host}, size))
+        return [*manifests, make.csi_driver()]
+
+    def decorate(self, pod):
+        if self._chance(0.3):
+            return super().decorate(pod)
+        for field in ("affinity", "nodeSelector", "topologySpreadConstraints"):
+            pod["spec"].pop(field, None)
+        return [each for _ in range(self.rng.randint(1, 3)) for each in self._add_volume(pod, self._delayed)]

@@ -135,6 +135,10 @@ class Proxy:
         """Answer with a Status, forwarding nothing."""
         return self._answer(method, path, when, status=status, text=json.dumps(failure(status)))
 
+    def answer(self, method, path, body, **when):
+        """Answer with this as JSON, forwarding nothing."""
+        return self._answer(method, path, when, text=json.dumps(body))
+
     def throttle(self, method, path, retry_after=1, **when):
         """Answer 429 in plain text, as priority and fairness does."""
         text, headers = "Too many requests, please try again later.", {"Retry-After": str(retry_after)}

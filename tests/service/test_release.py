@@ -14,6 +14,11 @@ class Exhausted(Exception):
     pass
 
 
+@pytest.fixture(autouse=True)
+def without_pauses(monkeypatch):
+    monkeypatch.setattr("muster.service.release.POLL_SECONDS", 0)
+
+
 def restarts(monitor, minors):
     """Whether the monitor asks for a restart while the server gives these answers."""
     answers = list(minors)
@@ -26,7 +31,7 @@ def restarts(monitor, minors):
         return minor and Release(minor)
 
     try:
-        asyncio.run(monitor.until_changed(ask, interval=0))
+        asyncio.run(monitor.until_changed(ask))
     except Exhausted:
         return False
     return True

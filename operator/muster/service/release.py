@@ -37,13 +37,11 @@ class ReleaseMonitor:
             registry=registry,
         )
 
-    async def until_changed(
-        self, ask: Callable[[], Awaitable[Release | None]], interval: float = POLL_SECONDS
-    ) -> None:
+    async def until_changed(self, ask: Callable[[], Awaitable[Release | None]]) -> None:
         """Returns once the server has settled on a release under which muster would decide otherwise."""
         last, agreeing = self._server, 0
         while True:
-            await asyncio.sleep(interval)
+            await asyncio.sleep(POLL_SECONDS)
             try:
                 answer = await ask()
             except KubeError:
