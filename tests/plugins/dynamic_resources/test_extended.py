@@ -171,6 +171,14 @@ def test_a_gang_preempts_and_waits_for_the_victims_claims(restarts):
     assert (len(world.evicted), world.bound("opportunist")) == (4, {})
 
 
+def test_devices_are_reserved_for_a_gang_as_batch_pods_end():
+    world = (
+        cluster(*(pod(name, gpus=1, restartPolicy="Never") for name in "xy"), a=2).add(*gang(2)).advance(400)
+    )
+    assert set(release_claims(world.end("x")).add(pod("small", gpus=1)).bound()) == {"y"}
+    assert set(release_claims(world.end("y")).bound()) == {"g-0", "g-1"}
+
+
 def test_the_pod_waits_for_binding_conditions():
     world = cluster(node("a"), resource_slice("a", [attachable("g")]), pod("p", gpus=1))
     assert (world.bound(), claims(world)) == ({}, [])

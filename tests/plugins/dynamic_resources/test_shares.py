@@ -106,6 +106,13 @@ def test_a_shared_partition_takes_its_counters_once():
     assert list(held(world.add(*pods_with(share("40Gi"), 3))).values()) == [["a/x"]] * 2
 
 
+def test_a_shared_partition_that_a_preemptor_waits_for_has_no_room_for_others():
+    devices = [partition("whole", "gpu", slices=4), partition("half", "gpu", slices=2) | shared("half")]
+    world = world_of(resource_slice("a", devices, counters=[counter_set("gpu", slices=4)]), *one_pod())
+    world.add(*with_own_claim(pod("high", priority=9), share("20Gi"))).add(*pods_with(share("20Gi"), 1))
+    assert (world.evicted, held(world)) == (["p"], {"c": ["a/whole"]})
+
+
 def test_a_gang_shares_a_device_or_waits_whole():
     world = world_of(resource_slice("a", [shared("g")]), *gang(5, share("20Gi")))
     assert world.gang_message("g").startswith("4 of 5 members fit: short of 1 device (5 needed, 4 free).")

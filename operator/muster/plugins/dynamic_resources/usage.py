@@ -62,7 +62,10 @@ class Usage:
         if not offer.traits.allow_multiple_allocations:
             return offer.counters
         draws = capacity_draws(offer, consumed)
-        return draws if is_picked or offer.id in self.in_use else draws + offer.counters
+        if is_picked or offer.id in self.in_use:
+            # The first may be a preemptor's, which has the counters only once its victims have gone.
+            return draws + tuple([each._replace(amount=0) for each in offer.counters])
+        return draws + offer.counters
 
     def room(self, offer: Offer, consumed: Amounts) -> int:
         """How many times a device that is not taken could be allocated, if no other device were."""
