@@ -79,6 +79,15 @@ def test_it_has_the_nodes_asked_for_and_ctrl_c_removes_it(scratch):
         assert_nothing_left(children, scratch)
 
 
+@pytest.mark.current_release
+def test_divided_gpus_turn_the_newer_features_on(scratch):
+    with sandbox("--no-scheduler", "--nodes=1", "--gpus=16", "--gpu-mode=partitioned") as (_, shell):
+        drawn = shell(
+            "kubectl get resourceslices -o 'jsonpath={..consumesCounters[*].counters.memory.value}'"
+        )
+        assert sorted(drawn.split()) == ["20Gi"] * 64 + ["40Gi"] * 32 + ["80Gi"] * 16
+
+
 def test_kill_9_leaves_nothing(scratch):
     with sandbox("--no-scheduler") as (process, _):
         children = children_of(process)

@@ -1,4 +1,4 @@
-# A gang of four plain nvidia.com/gpu pods. It runs on nodes that count GPUs, or that have only ResourceSlices:
+# A gang of four plain nvidia.com/gpu pods. It also runs on nodes that have only ResourceSlices:
 #   muster sandbox --resource-slices --newer-features
 apiVersion: scheduling.muster.dev/v1alpha1
 kind: PodGroup
