@@ -119,6 +119,7 @@ def test_each_pod_gets_its_own_claim_from_a_template():
         ),
         (pod("a", containers={"name": "main"}), "spec.containers: must be a list, not a mapping"),
         (pod(None), "metadata.name: is required"),
+        (pod("a") | {"metadata": {"uid": "1", "resourceVersion": "1"}}, "metadata.name: is required"),
         (pod("a") | {"kind": None}, "kind: is required"),
         (deployment("a", 10**9), "spec.replicas: must be from 0 to 150,000"),
         (deployment("a", "3"), 'spec.replicas: must be a whole number, not "3"'),

@@ -11,7 +11,7 @@ from muster.offline.cluster.owners import controller_of
 from muster.offline.files.documents import Document, is_applied
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.claims import claims_for
-from muster.offline.workloads.expansion import Expansion, Made, Wait, title, uid_for
+from muster.offline.workloads.expansion import Expansion, Made, Wait, required, title, uid_for
 from muster.offline.workloads.table import expand, is_workload
 
 MAX_CREATED = 500_000
@@ -60,6 +60,7 @@ def as_applied(
                 raise InvalidSpec([Fault(("apiVersion" if document.kind else "kind",), "is required")])
             if document.kind not in ("Kustomization", "Component", "KubeSchedulerConfiguration"):
                 data = defaults.apply(document.data)
+                required(Fields(data).child("metadata"), "name")
                 given[identity(data)] = Applied(data, document, is_given=True)
                 if is_applied(document.data):
                     existing[identity(data)] = data
