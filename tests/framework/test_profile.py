@@ -118,3 +118,8 @@ def test_resources_that_an_extender_manages_replace_the_ignored_ones():
 )
 def test_a_bad_profile_is_refused(spec, fault):
     assert refusal(spec) == fault
+
+
+def test_coscheduling_may_be_named_at_each_point_of_the_communitys_plugin():
+    points = ("preFilter", "postFilter", "reserve", "permit", "postBind")
+    assert assembled(plugins=dict.fromkeys(points, changes(["Coscheduling"]))).points == assembled().points

@@ -22,6 +22,8 @@ _GATED_PLUGINS = {
 }
 # Kubernetes 1.37 lets a profile name these, at a point where they change no decision.
 _WITHOUT_EFFECT = {("preFilter", name) for name in ("NodeName", "NodeUnschedulable", "TaintToleration")}
+# The community's Coscheduling works at these points too. Here the planner does that work.
+_WITHOUT_EFFECT |= {(point, "Coscheduling") for point in ("preFilter", "postFilter", "reserve", "postBind")}
 
 
 @dataclass(frozen=True)
