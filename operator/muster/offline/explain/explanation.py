@@ -1,22 +1,19 @@
 """What the scheduler makes of some pods now, found by letting it work through its whole queue."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
 
-from muster.api.faults import quoted, suggestion
 from muster.engine import NOT_SERVED, WAITING_IN_PERMIT, Condition, Trace, Victim
-from muster.errors import UserError
 from muster.framework.attempt import Attempt
 from muster.framework.status import PluginError
-from muster.objects.group import PodGroup, gang_key
+from muster.objects.group import gang_key
 from muster.objects.pod import Pod
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.cluster.virtual import VirtualCluster
+from muster.offline.explain.subjects import Subjects
 from muster.offline.explain.survey import Survey, Surveyor
-from muster.offline.files.documents import Document
 from muster.offline.result import Result
 from muster.plugins.registry import installed
 
@@ -63,49 +60,6 @@ class Explanation(Result, kw_only=True):
     findings: list[Finding]
     notes: list[str]
     """What could not be read or known."""
-
-
-Subjects = dict[str, list[Pod]]
-
-
-def pod_named(scenario: Scenario, namespace: str, name: str) -> Subjects:
-    pods = {pod.name: [pod] for pod in scenario.pods if pod.namespace == namespace}
-    return _named("pod", pods, namespace, name)
-
-
-def gang_named(scenario: Scenario, namespace: str, name: str) -> Subjects:
-    groups = (item.view.key for item in scenario.items if isinstance(item.view, PodGroup))
-    gangs: Subjects = {key.name: [] for key in groups if key.namespace == namespace}
-    for pod in scenario.pods:
-        if pod.namespace == namespace and (key := gang_key(pod)):
-            gangs.setdefault(key.name, []).append(pod)
-    return _named("gang", gangs, namespace, name)
-
-
-def _named(kind: str, found: Subjects, namespace: str, name: str) -> Subjects:
-    if name not in found:
-        raise UserError(
-            f"there is no {kind} {quoted(name)} in the namespace {namespace}{suggestion(name, found)}"
-        )
-    return {f"{kind} {namespace}/{name}": found[name]}
-
-
-def brought_by(scenario: Scenario, documents: Sequence[Document]) -> Subjects:
-    """The pods of these documents: by gang, or else by workload."""
-    subjects: Subjects = {}
-    wanted = set(map(id, documents))
-    for item in scenario.items:
-        if isinstance(pod := item.view, Pod) and item.origin and id(item.origin) in wanted:
-            key, about = gang_key(pod), item.origin.data["metadata"]
-            name = about.get("name") or about.get("generateName")
-            subject = f"gang {key}" if key else f"{item.origin.kind.lower()} {pod.namespace}/{name}"
-            subjects.setdefault(subject, []).append(pod)
-    if not subjects:
-        raise UserError(
-            "the files make no pods; give a Pod, Deployment, StatefulSet or Job, and if it came from a "
-            "cluster, remove its metadata.uid"
-        )
-    return subjects
 
 
 def explain(scenario: Scenario, subjects: Subjects, profile: str | None = None, seed: int = 0) -> Explanation:
