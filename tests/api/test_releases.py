@@ -45,9 +45,16 @@ def test_the_default_plugins_follow_the_release():
         return {ref.name: ref.weight for ref in built_in(release=Release(minor)).defaults}
 
     assert defaults(29) == defaults(34)
-    assert (defaults(34)["DynamicResources"], defaults(35)["DynamicResources"]) == (0, 2)
+    assert "NodeDeclaredFeatures" in defaults(36).keys() - defaults(35).keys()
     assert list(defaults(36))[2:4] == ["NodeUnschedulable", "NodeName"]
     assert list(defaults(37))[2:4] == ["NodeName", "NodeUnschedulable"]
+
+
+@pytest.mark.parametrize(("minor", "weight"), [(34, None), (35, 2)])
+def test_devices_are_scored_from_1_35(minor, weight):
+    assert (
+        World(release=Release(minor)).scheduler.frameworks["muster"].weights.get("DynamicResources") == weight
+    )
 
 
 def test_plugins_are_told_the_release():

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_snake
 from muster.api.faults import Fault, InvalidSpec, parse, quoted, refuse, repeats, suggestion
 from muster.api.model import Model
 from muster.api.profile import PluginRef, PluginSet, ProfileSpec
-from muster.api.releases import BASELINE, Release
+from muster.api.releases import BASELINE, Behaviour, Release
 from muster.framework.plugin import EXTENSION_POINTS, Plugin, QueueSortPlugin
 
 # What later releases of kube-scheduler have only behind feature gates that are off by default.
@@ -36,6 +36,12 @@ class Registry:
     """Why each plugin that is installed but unusable is so."""
     release: Release = BASELINE
     """The Kubernetes release whose defaults these are."""
+
+    def is_idle(self, point: str, name: str) -> bool:
+        """Whether a profile may name the plugin at this point, though it does not run there."""
+        if name == "DynamicResources" and point in ("preScore", "score"):
+            return not self.release.has(Behaviour.SCORE_BY_FIRST_AVAILABLE)
+        return (point, name) in _WITHOUT_EFFECT
 
 
 class Enabled(NamedTuple):
@@ -71,7 +77,7 @@ def assemble(scheduler_name: str, spec: ProfileSpec, registry: Registry) -> Prof
         point: [
             Enabled(registry.plugins[ref.name], ref.weight or 1)
             for ref in _expand(point, sets[point], multi_point, registry)
-            if (point, ref.name) not in _WITHOUT_EFFECT
+            if not registry.is_idle(point, ref.name)
         ]
         for point in EXTENSION_POINTS
     }
@@ -118,9 +124,8 @@ def _check_set(point: str, plugins: PluginSet, registry: Registry) -> Iterator[F
         plugin = registry.plugins.get(ref.name)
         if plugin is None:
             yield Fault(path, _unknown(ref.name, registry))
-        elif (
-            not issubclass(plugin, EXTENSION_POINTS.get(point, Plugin))
-            and (point, ref.name) not in _WITHOUT_EFFECT
+        elif not issubclass(plugin, EXTENSION_POINTS.get(point, Plugin)) and not registry.is_idle(
+            point, ref.name
         ):
             offered = ", ".join(name for name, kind in EXTENSION_POINTS.items() if issubclass(plugin, kind))
             yield Fault(path, f"{ref.name} does not extend {point}; it extends {offered}")

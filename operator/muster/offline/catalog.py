@@ -9,7 +9,7 @@ from typing import Any
 from muster.api import selectors
 from muster.api.model import duration_text
 from muster.api.releases import NEWEST
-from muster.framework.plugin import EXTENSION_POINTS, Plugin
+from muster.framework.plugin import EXTENSION_POINTS
 from muster.framework.profile import Registry
 from muster.offline.files.fields import Json
 from muster.offline.result import Result
@@ -64,12 +64,17 @@ class Catalog(Result, kw_only=True):
 
 def catalog(registry: Registry) -> Catalog:
     weights = {ref.name: ref.weight for ref in registry.defaults}
-    entries = [_entry(registry.plugins[name], weights) for name in {**weights, **registry.plugins}]
+    entries = [_entry(name, registry, weights) for name in {**weights, **registry.plugins}]
     return Catalog(plugins=entries, broken=dict(registry.broken))
 
 
-def _entry(plugin: type[Plugin], weights: dict[str, int]) -> Entry:
-    points = [point for point, kind in EXTENSION_POINTS.items() if issubclass(plugin, kind)]
+def _entry(name: str, registry: Registry, weights: dict[str, int]) -> Entry:
+    plugin = registry.plugins[name]
+    points = [
+        point
+        for point, kind in EXTENSION_POINTS.items()
+        if issubclass(plugin, kind) and not registry.is_idle(point, name)
+    ]
     schema = plugin.Args.model_json_schema()
     # Kubernetes' own types, such as a node affinity, need no spelling out.
     definitions = {

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "muster.plugins"
 
-# kube-scheduler's plugins, in the order and with the score weights of 1.34, and then Coscheduling.
+# kube-scheduler's plugins, in the order of 1.34 and with their score weights, and then Coscheduling.
 _DEFAULTS: dict[type[Plugin], int] = {
     SchedulingGates: 0,
     PrioritySort: 0,
@@ -51,7 +51,7 @@ _DEFAULTS: dict[type[Plugin], int] = {
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 0,
+    DynamicResources: 2,
     DefaultPreemption: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
@@ -62,16 +62,13 @@ _DEFAULTS: dict[type[Plugin], int] = {
 
 
 def _defaults(release: Release) -> list[PluginRef]:
-    weights = dict(_DEFAULTS)
-    if release.has(Behaviour.SCORE_BY_FIRST_AVAILABLE):
-        weights[DynamicResources] = 2
-    order = list(weights)
+    order = list(_DEFAULTS)
     if not release.has(Behaviour.FILTER_BY_DECLARED_FEATURES):
         order.remove(NodeDeclaredFeatures)
     if release.has(Behaviour.FILTER_NODE_NAME_FIRST):
         order.remove(NodeName)
         order.insert(order.index(NodeUnschedulable), NodeName)
-    return [PluginRef(name=plugin.name, weight=weights[plugin]) for plugin in order]
+    return [PluginRef(name=plugin.name, weight=_DEFAULTS[plugin]) for plugin in order]
 
 
 def built_in(*others: type[Plugin], release: Release = BASELINE) -> Registry:
