@@ -1,8 +1,10 @@
 """Which nodes have devices for some claims. Counting settles most of them, and a search the rest."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
 from itertools import chain
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from muster.state.cluster import Cluster
 
 REASON = "cannot allocate all claims"
 
+_KEPT_ANSWERS = 1024
 _NO_COMBINATION = "no set of the free devices meets all requests and constraints"
 
 
@@ -48,6 +51,10 @@ class Allocator:
         self._inventory = cluster.index(Inventory)
         self._claimants = cluster.index(Ledger).claimants
         self._time_limit = time_limit
+        self._answers: dict[Hashable, list[Rejection]] = {}
+        """For single rows that counting has settled, by the needs and the counts."""
+        self._searches = 0
+        """How often counting has not been enough."""
 
     def prepare(self, needs: Sequence[Need]) -> None:
         """Does the evaluating of selectors, within the time limit, so that counting never has to."""
@@ -97,8 +104,26 @@ class Allocator:
         scores[searched] = known[numbers]
         return scores
 
-    def rejections(self, needs: Sequence[Need], rows: Rows, within: Mask) -> Iterator[Rejection]:
-        """Only the rows that are true in `within` are looked at."""
+    def rejections(self, needs: Sequence[Need], rows: Rows, within: Mask) -> list[Rejection]:
+        """Only the rows that are true in `within` are looked at. The answer is not to be changed."""
+        if len(within) != 1 or not within[0]:
+            return list(self._reject(needs, rows, within))
+        # Preemption asks about one node again and again, and finds the same few counts on all of them.
+        row = rows.start if isinstance(rows, slice) else rows.item()
+        key: list[Hashable] = [row in self._claimants.by_row]
+        for need in needs:
+            key += (need.name, need.demand)
+            key += [self._inventory.counts_on(criteria, row) for criteria in need.demand.criteria]
+        answer = self._answers.get(tuple(key))
+        if answer is None:
+            searches, answer = self._searches, list(self._reject(needs, rows, within))
+            if self._searches == searches:
+                if len(self._answers) >= _KEPT_ANSWERS:
+                    self._answers.clear()
+                self._answers[tuple(key)] = answer
+        return answer
+
+    def _reject(self, needs: Sequence[Need], rows: Rows, within: Mask) -> Iterator[Rejection]:
         requests = [(need, options) for need in needs for options in need.demand.requests]
         supplies = self._supplies(needs, rows)
         regular = _regular(supplies)
@@ -132,7 +157,7 @@ class Allocator:
             yield Rejection(f"{REASON} ({_NO_COMBINATION})", undecided, ~contested)
 
     def _supplies(self, needs: Sequence[Need], rows: Rows) -> dict[Criteria, Supply]:
-        wanted = {each.criteria: None for need in needs for each in chain(*need.demand.requests)}
+        wanted = {criteria: None for need in needs for criteria in need.demand.criteria}
         return {criteria: self._inventory.supply(criteria, rows) for criteria in wanted}
 
     def _column(self, name: str, demands: tuple[Demand, ...], unknown: object, dtype: type) -> NDArray[Any]:
@@ -151,6 +176,7 @@ class Allocator:
         """
         if not wanted.any():
             return self._nodes.full(rows, "", object)
+        self._searches += 1
         demands = tuple(need.demand for need in needs)
         known = self._column("outcomes", demands, None, object)
         numbers = np.arange(self._nodes.size)[rows][wanted]
@@ -171,7 +197,7 @@ class Allocator:
 
 
 def _regular(supplies: dict[Criteria, Supply]) -> Mask:
-    regular: Mask = np.logical_and.reduce([each.irregular == 0 for each in supplies.values()])
+    regular: Mask = reduce(and_, [each.irregular == 0 for each in supplies.values()] or [np.True_])
     return regular
 
 

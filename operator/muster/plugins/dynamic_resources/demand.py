@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -94,7 +95,11 @@ class Demand:
     constraints: list[Constraint]
     config: list[Json]
 
-    @property
+    @cached_property
+    def criteria(self) -> list[Criteria]:
+        return list({each.criteria: None for options in self.requests for each in options})
+
+    @cached_property
     def has_alternatives(self) -> bool:
         return any("/" in options[0].name for options in self.requests)
 

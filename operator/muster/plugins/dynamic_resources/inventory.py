@@ -18,7 +18,7 @@ from muster.plugins.dynamic_resources.pools import Offer, Pool, PoolId, TaintRul
 from muster.plugins.dynamic_resources.selectors import Selection
 from muster.plugins.dynamic_resources.slices import DeviceId, Reach, Slice, Traits
 from muster.plugins.dynamic_resources.usage import Holding, Usage
-from muster.state.arrays import Mask, Rows, Vector
+from muster.state.arrays import Mask, Rows, Vector, only
 from muster.state.cluster import Cluster
 from muster.state.journal import Journal
 from muster.state.placement import Index
@@ -96,11 +96,21 @@ class Inventory(Index):
         return True
 
     def supply(self, criteria: Criteria, rows: Rows) -> Supply:
-        counts = self._local_counts(criteria)[rows]
+        counts = self._local_counts(criteria)
+        counts = (
+            counts[rows] if isinstance(rows, slice) else counts.take(rows, axis=0)
+        )  # Several times as fast.
         if self._shared:
             key, count = ("shared devices", criteria, self._nodes.size), partial(self._count_shared, criteria)
             counts = counts + self._memo.column(key, self._shared_changes, count).values[rows]
         return Supply(*counts.T)
+
+    def counts_on(self, criteria: Criteria, row: int) -> tuple[int, ...]:
+        """What `supply` says of one row, without the cost of arrays."""
+        if self._shared:
+            return tuple([each.item() for each in self.supply(criteria, only(row))])
+        name = self._nodes.infos[row].name
+        return self._count(criteria, self._local.get(name, ()), name)
 
     def total_room(self, criteria: Criteria, rows: Rows) -> int:
         """A device counts once, however many of the rows reach it."""
@@ -119,12 +129,17 @@ class Inventory(Index):
         offers = filter(None, map(self._offers.get, devices))
         return {*devices, *(draw.key for offer in offers for draw in offer.counters)}
 
-    def hold(self, holdings: Iterable[Holding], change: int) -> None:
+    def hold(self, holdings: Iterable[Holding], change: int, row: int | None) -> None:
+        """`row` is known to have changed in any case."""
         for holding in holdings:
             offer = self._offers.get(holding.device)
             self.usage.change(holding, offer, change)
             if offer:
-                self._touch(offer.pool.by_reach if offer.counters else (offer.device.reach,))
+                self._touch(offer.affected, row)
+
+    def touch(self, holdings: Iterable[Holding]) -> None:
+        for offer in filter(None, (self._offers.get(holding.device) for holding in holdings)):
+            self._touch(offer.affected)
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
         for journal in (self.changes, self._local_changes, self._shared_changes):
@@ -180,7 +195,8 @@ class Inventory(Index):
         select = partial(self._nodes.matching_terms, terms)
         return self._memo.column(("reach", terms), self._nodes.node_changes, select).values
 
-    def _touch(self, reaches: Iterable[Reach]) -> None:
+    def _touch(self, reaches: Iterable[Reach], known: int | None = None) -> None:
+        """A node's own devices are part of its version, on which remembered victims depend."""
         for reach in reaches:
             if not isinstance(reach, str):
                 self._shared_changes.record_all()
@@ -188,6 +204,8 @@ class Inventory(Index):
             elif info := self._nodes.find(reach):
                 self._local_changes.record(info.row)
                 self.changes.record(info.row)
+                if info.row != known:
+                    self._nodes.touch(info.row)
 
     # Following the slices and the rules
 

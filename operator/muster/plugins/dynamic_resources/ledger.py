@@ -8,7 +8,6 @@ from muster.objects.wire import Json
 from muster.plugins.dynamic_resources.allocation import Allocation
 from muster.plugins.dynamic_resources.extended import ExtendedResources, owner_of
 from muster.plugins.dynamic_resources.inventory import Inventory
-from muster.plugins.dynamic_resources.usage import Holding
 from muster.state.cluster import Cluster
 from muster.state.counts import RowCounts
 from muster.state.lingering import LingeringIndex
@@ -29,7 +28,8 @@ class Claim:
         """The UIDs in status.reservedFor."""
         self.planned: dict[str, Allocation] = {}
         """What each placed pod, by UID, counts on the claim to have."""
-        self.held: tuple[Holding, ...] = ()
+        self.held: list[Allocation] = []
+        """Those of `stored` and `planned` that the inventory counts just now, each once."""
         self.freed_in = (0, "")
         """The version in which it last gave up an allocation."""
 
@@ -167,21 +167,30 @@ class Ledger(LingeringIndex):
             self.claimants.add(placement.row, 1)
 
     def _moved(self, placement: Placement) -> None:
-        for claim in (*placement.choices.get(NAME, ()), *self._reserved.get(placement.pod.uid, ())):
-            self._settle(claim)
+        chosen = placement.choices.get(NAME, ())
+        for claim in chosen:
+            self._settle(claim, placement.row)
+        for claim in self._reserved.get(placement.pod.uid, ()):
+            if claim not in chosen:
+                self._settle(claim, placement.row)
 
     def _is_vacated(self, claim: Claim) -> bool:
         """Whether the claim would be deallocated if the pods that are removed on trial were gone."""
         return bool(claim.consumers) and self._absent.issuperset(claim.consumers)
 
-    def _settle(self, claim: Claim) -> None:
-        allocations = set(claim.planned.values())
-        if claim.stored and not self._is_vacated(claim):
-            allocations.add(claim.stored)
-        held = {each for allocation in allocations for each in allocation.holdings}
-        self._inventory.hold(held.difference(claim.held), 1)
-        self._inventory.hold([each for each in claim.held if each not in held], -1)
-        claim.held = tuple(held)
+    def _settle(self, claim: Claim, row: int | None = None) -> None:
+        """Bring the inventory up to date. `row` is that of a placement that has just come or gone."""
+        held = [claim.stored] if claim.stored and not self._is_vacated(claim) else []
+        for allocation in claim.planned.values():
+            if allocation not in held:
+                held.append(allocation)
+        before, claim.held = claim.held, held
+        for allocation in held:
+            if allocation not in before:
+                self._inventory.hold(allocation.holdings, 1, row)
+        for allocation in before:
+            if allocation not in held:
+                self._inventory.hold(allocation.holdings, -1, row)
 
     def _claim_changed(self, old: Json | None, new: Json | None) -> None:
         key = _key(new or old or {})
@@ -212,6 +221,8 @@ class Ledger(LingeringIndex):
             claim.freed_in = _version(manifest)
         claim.stored = next((each for each in claim.planned.values() if each == stored), stored)
         self._settle(claim)
+        if claim.stored and not set(before).symmetric_difference(claim.consumers) <= claim.planned.keys():
+            self._inventory.touch(claim.stored.holdings)  # Who would have to go to free them has changed.
         for uid in before:
             if uid not in self._reserved:
                 self.on_release(uid)

@@ -73,8 +73,11 @@ class PodClaims:
 
     def prepare(self) -> None:
         """Evaluates the selectors of all that the pod may need. Raises AllocationError."""
-        planned = (self._plan((each,)) for each in self.backing)
-        self._allocator.prepare([*self.sort()[1], *(each for each in planned if isinstance(each, Need))])
+        needs = self.sort()[1]
+        for backed in self.backing:
+            if isinstance(planned := self._plan((backed,)), Need):
+                needs.append(planned)
+        self._allocator.prepare(needs)
 
     def sort(self) -> tuple[dict[Claim, Allocation], list[Need]]:
         """Of the claims that the pod names, those that have devices just now, and the others."""

@@ -74,6 +74,11 @@ class Offer:
         if device.unsupported:
             self.refuse(f"a ResourceSlice uses {device.unsupported}, which muster does not implement")
 
+    @property
+    def affected(self) -> Iterable[Reach]:
+        """The nodes that may have more or less to give when the device is taken or freed."""
+        return self.pool.by_reach if self.counters else (self.device.reach,)
+
     def refuse(self, reason: str) -> None:
         self.refusal, self.is_plain = self.refusal or reason, False
 

@@ -62,19 +62,21 @@ class Search:
             return True
         claim, options = self._steps[step]
         for request in options:
-            candidates = self._candidates(claim, request)
+            candidates = self._candidates(claim, request, is_last=step == len(self._steps) - 1)
             count = request.count or len(candidates)
             if 0 < count <= MAX_DEVICES - len(self._picks[claim]) and self._pick(step, candidates, count):
                 return True
         return False
 
-    def _candidates(self, claim: int, request: Request) -> list[Pick]:
+    def _candidates(self, claim: int, request: Request, is_last: bool) -> list[Pick]:
         """The devices that the request could have. None at all, if it wants all and cannot have them."""
         criteria, wants_all = request.criteria, request.count is None
         if wants_all and (pools := [pool for pool in self._pools if not pool.is_complete]):
             self.obstacle = f"pool {pools[0]} is being updated"
             return []
         candidates: list[Pick] = []
+        # The last request keeps the first devices that it finds, unless something else has a say.
+        enough = request.count if is_last and not request.constraints else None
         for offer in self._offers:
             verdict = criteria.selection.verdict(offer.traits)
             if verdict is False:
@@ -93,6 +95,9 @@ class Search:
             self.obstacle = refusal or self.obstacle
             if is_free and not refusal:
                 candidates.append(Pick(request, offer, consumed))
+                enough = enough if offer.is_plain else None
+                if len(candidates) == enough:
+                    break
             elif wants_all:
                 return []
         return candidates
