@@ -22,16 +22,17 @@ from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.objects.selectors import Selector
 from muster.plugins.image_locality import Images
-from muster.plugins.inter_pod_affinity import PlacedTerms
 from muster.plugins.node_ports import PortsInUse
 from muster.plugins.registry import built_in
 from muster.plugins.topology_spread.workloads import Workloads
+from muster.state.affinity import PlacedTerms, TopologyKeys
 from muster.state.arrays import ALL
 from muster.state.budgets import Budget, Budgets
 from muster.state.cluster import Cluster
-from muster.state.counts import PodCounts, PodQuery
+from muster.state.counts import PodCounts
 from muster.state.occupants import Occupants
 from muster.state.placement import Placement
+from muster.state.pod_query import PodQuery
 from tests.builders import manifest
 
 CASES = [random_case(seed, "core") for seed in range(6)]
@@ -212,6 +213,8 @@ class Changes(RuleBasedStateMachine):
         assert sorted(info.name for info in table.each(table.scan_order())) == sorted(self.nodes)
         for resource in (*words.RESOURCES, "pods"):
             self.check_resource(resource, table.resource(resource))
+        keys = Counter(key for node in self.nodes.values() if node for key in node.labels)
+        assert dict(self.cluster.index(TopologyKeys).nodes_with) == keys
         for key in words.TOPOLOGY_KEYS:
             self.check_label(key, table.label(key))
         assert self.by_name(table.names().map(lambda name: name, ALL, object)) == self.of_nodes(
@@ -267,15 +270,24 @@ class Changes(RuleBasedStateMachine):
             assert self.counted(self.cluster.index(PodCounts).of(query)) == self.recount(
                 lambda pod, term=term: selects(term, pod) and (term.repels or not pod.terminating)
             )
-        carried = {
-            term for pod, _ in self.pods.values() for term in pod.shape.affinity_terms if selects(term, probe)
-        }
-        about = self.cluster.index(PlacedTerms).about(probe)
-        assert Counter(term for term, _ in about) == Counter(carried)
-        for term, carriers in about:
-            assert self.counted(carriers) == self.recount(
-                lambda pod, term=term: pod.shape.affinity_terms.count(term)
+        if terms := probe.shape.affinity_terms:
+            counts, selectors = self.cluster.index(PodCounts), tuple(term.pods for term in terms)
+            assert self.counted(counts.of(PodQuery(selectors))) == self.recount(
+                lambda pod: all(selects(term, pod) for term in terms)
             )
+            weights = tuple(range(1, len(terms) + 1))
+            assert self.counted(counts.of(PodQuery(selectors, weights=weights))) == self.recount(
+                lambda pod: sum(weight * selects(terms[weight - 1], pod) for weight in weights)
+            )
+        carried, told = Counter(), Counter()
+        for pod, name in self.pods.values():
+            for term in pod.shape.affinity_terms:
+                if selects(term, probe):
+                    carried[name, term.topology_key, term.repels, term.weight is None] += term.weight or 1
+        for group, weight, carriers in self.cluster.index(PlacedTerms).about(probe):
+            for name, count in self.counted(carriers).items():
+                told[name, group.topology_key, group.repels, group.is_required] += weight * count
+        assert told == carried
         for port in probe.shape.host_ports:
             assert self.counted(*self.cluster.index(PortsInUse).clashing(port)) == self.recount(
                 lambda pod, port=port: sum(clash(port, other) for other in pod.shape.host_ports)
@@ -331,6 +343,9 @@ def answers(framework, pod):
 CRAMPED = {
     "counts._MAX_QUERIES": 3,
     "counts._MAX_INDEXED_KEYS": 1,
+    "pod_query._FEW_SELECTORS": 0,
+    "pod_query._MAX_LEADS": 1,
+    "pod_query._MAX_REMEMBERED": 5,
     "journal._KEPT_CHANGES": 2,
     "journal._MEMO_ENTRIES": 40,
     "nodes._MAX_CATEGORIES": 3,

@@ -1,6 +1,8 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from muster.framework import (
@@ -26,16 +28,16 @@ from muster.framework import (
     always,
     events,
 )
-from muster.objects.constraints import AffinityTerm
 from muster.plugins.base import BuiltInPlugin
-from muster.state.cluster import Cluster
-from muster.state.counts import PodCounts, PodQuery, RowCounts
-from muster.state.placement import Index, Placement
-from muster.state.selector_index import SelectorIndex
+from muster.state.affinity import PlacedTerms, TermGroup, TopologyKeys, terms_of
+from muster.state.counts import PodCounts, RowCounts
 
 REASON_AFFINITY = "node(s) didn't match pod affinity rules"
 REASON_ANTI_AFFINITY = "node(s) didn't match pod anti-affinity rules"
 REASON_EXISTING = "node(s) didn't satisfy existing pods anti-affinity rules"
+
+_Weighted = tuple[str, int, RowCounts]
+"""A topology key, a weight, and the pods that each count for that much in their domain."""
 
 
 class InterPodAffinityArgs(Model):
@@ -43,38 +45,6 @@ class InterPodAffinityArgs(Model):
     """How much a placed pod's required affinity for the incoming pod adds to its domain's score."""
     ignore_preferred_terms_of_existing_pods: bool = False
     """Skip scoring for a pod that has no preferred terms of its own."""
-
-
-class PlacedTerms(Index):
-    """Where the pods are that carry each affinity term."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._namespace_labels = cluster.namespace_labels
-        self._carriers: dict[AffinityTerm, RowCounts] = {}
-        self._terms: SelectorIndex[AffinityTerm] = SelectorIndex()
-
-    def selects(self, term: AffinityTerm, pod: Pod) -> bool:
-        return term.pods.matches(pod.namespace, pod.labels, self._namespace_labels)
-
-    def about(self, pod: Pod) -> list[tuple[AffinityTerm, RowCounts]]:
-        if not self._carriers:
-            return []
-        terms = self._terms.candidates(pod.labels)
-        return [(term, self._carriers[term]) for term in terms if self.selects(term, pod)]
-
-    def placed(self, placement: Placement) -> None:
-        for term in placement.pod.shape.affinity_terms:
-            if term not in self._carriers:
-                self._carriers[term] = RowCounts()
-                self._terms.add(term.pods.labels, term)
-            self._carriers[term].add(placement.row, 1)
-
-    def removed(self, placement: Placement, trial: bool) -> None:
-        for term in placement.pod.shape.affinity_terms:
-            self._carriers[term].add(placement.row, -1)
-            if not self._carriers[term]:
-                del self._carriers[term]
-                self._terms.remove(term.pods.labels, term)
 
 
 class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
@@ -89,6 +59,7 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         super().__init__(args, handle)
         self._counts = self.cluster.index(PodCounts)
         self._placed = self.cluster.index(PlacedTerms)
+        self._topology_keys = self.cluster.index(TopologyKeys).nodes_with
 
     def cache_key(self, pod: Pod) -> Hashable:
         return (pod.shape.affinity_terms, pod.namespace, tuple(pod.labels.items()))
@@ -105,46 +76,47 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         }
 
     def _attracts(self, pod: Pod, event: ClusterEvent) -> bool:
-        terms = _required(pod, repels=False)
-        return bool(terms) and all(self._seeks(term, event.new) for term in terms)
+        terms = terms_of(pod)
+        return bool(terms.attracting_keys and self._counts.count(terms.attracting, event.new))
 
     def _mattered(self, pod: Pod, event: ClusterEvent) -> bool:
         """Even a pod that attracted may have been in the way: the first of its kind can go anywhere."""
-        own = (term for term in pod.shape.affinity_terms if term.weight is None)
-        return any(self._seeks(term, event.old) for term in own) or any(
-            self._placed.selects(term, pod) for term in _required(event.old, repels=True)
-        )
+        own = (group for group in terms_of(pod).own if group.is_required)
+        return any(self._counts.count(each.query, event.old) for each in own) or self._repels(event.old, pod)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        for term in pod.shape.affinity_terms:
-            if term.weight is None:
-                return None
+        terms = terms_of(pod)
+        if terms.attracting_keys or terms.repelling:
+            return None
         for peer in state.peers:
-            if any(self._placed.selects(term, pod) for term in _required(peer, repels=True)):
+            if self._repels(peer, pod):
                 return None
         return None if self._repelling(pod) else SKIP
 
     def filter(self, state: CycleState, pod: Pod, rows: Rows) -> Iterator[Rejection]:
-        if terms := _required(pod, repels=False):
-            yield Rejection(REASON_AFFINITY, ~self._attracted(pod, terms, rows), unresolvable=True)
+        if terms_of(pod).attracting_keys:
+            yield Rejection(REASON_AFFINITY, ~self._attracted(pod, rows), unresolvable=True)
         yield from self._repelled(pod, rows)
 
-    def _attracted(self, pod: Pod, terms: list[AffinityTerm], rows: Rows) -> Mask:
-        counts = self._matching(terms)
-        by_term = [(self.nodes.label(term.topology_key), self._by_domain(term, counts)) for term in terms]
-        is_first = not any(totals.any() for _, totals in by_term) and all(
-            self._seeks(term, pod) for term in terms
-        )
+    def _attracted(self, pod: Pod, rows: Rows) -> Mask:
+        terms = terms_of(pod)
+        if not all(key in self._topology_keys for key in terms.attracting_keys):
+            return self.nodes.full(rows, False)
+        counts = self._counts.of(terms.attracting).column(self.nodes.size)
+        by_key = [(self.nodes.label(key), self._by_domain(key, counts)) for key in terms.attracting_keys]
+        is_first = not any(totals.any() for _, totals in by_key) and self._counts.count(terms.attracting, pod)
         mask = self.nodes.full(rows, True)
-        for domains, totals in by_term:
+        for domains, totals in by_key:
             mask &= (domains.codes[rows] if is_first else totals[domains.codes[rows]]) > 0
         return mask
 
     def _repelled(self, pod: Pod, rows: Rows) -> Iterator[Rejection]:
-        for term in _required(pod, repels=True):
-            yield Rejection(REASON_ANTI_AFFINITY, self._nearby(term, self._matching([term]), rows) > 0)
-        for term, carriers in self._repelling(pod):
-            yield Rejection(REASON_EXISTING, self._nearby(term, carriers, rows) > 0)
+        for group in self._with_domains(terms_of(pod).repelling):
+            if counts := self._counts.of(group.query):
+                nearby = self._nearby(group.topology_key, counts.column(self.nodes.size), rows)
+                yield Rejection(REASON_ANTI_AFFINITY, nearby > 0)
+        for key, carriers in self._by_key(self._repelling(pod)).items():
+            yield Rejection(REASON_EXISTING, self._nearby(key, carriers, rows) > 0)
 
     def capacity(self, state: CycleState, pod: Pod, rows: Rows) -> Vector | None:
         """Pods that repel their like go one to a domain."""
@@ -152,9 +124,9 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         for rejection in self._repelled(pod, rows):
             room[rejection.rows] = 0
         bounds = [room]
-        for term in _required(pod, repels=True):
-            if self._seeks(term, pod):
-                codes = self.nodes.label(term.topology_key).codes[rows] * (room > 0)
+        for group in self._with_domains(terms_of(pod).repelling):
+            if self._counts.count(group.query, pod):
+                codes = self.nodes.label(group.topology_key).codes[rows] * (room > 0)
                 bound = room * (codes == 0)
                 values, firsts = np.unique(codes, return_index=True)
                 bound[firsts[values > 0]] = 1
@@ -162,18 +134,17 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         return min(bounds, key=np.sum)
 
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
-        own = [term for term in pod.shape.affinity_terms if term.weight is not None]
-        if self.args.ignore_preferred_terms_of_existing_pods and not own:
+        if self.args.ignore_preferred_terms_of_existing_pods and not terms_of(pod).preferred:
             return SKIP
-        for term, _, counts in self._credits(pod):
-            if self._by_domain(term, counts).any():
+        for key, _, counts in self._credits(pod):
+            if self._by_domain(key, counts.column(self.nodes.size)).any():
                 return None
         return SKIP
 
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
         scores = self.nodes.full(rows, 0, np.int64)
-        for term, weight, counts in self._credits(pod):
-            scores += (-weight if term.repels else weight) * self._nearby(term, counts, rows)
+        for key, credits in self._by_key(self._credits(pod)).items():
+            scores += self._nearby(key, credits, rows)
         return scores
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: Vector) -> Vector:
@@ -183,35 +154,47 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         )
         return normalized
 
-    def _credits(self, pod: Pod) -> Iterator[tuple[AffinityTerm, int, RowCounts]]:
-        for term in pod.shape.affinity_terms:
-            if term.weight is not None and (counts := self._matching([term])):
-                yield term, term.weight, counts
-        for term, carriers in self._placed.about(pod):
-            if term.weight is not None:
-                yield term, term.weight, carriers
-            elif not term.repels and self.args.hard_pod_affinity_weight:
-                yield term, self.args.hard_pod_affinity_weight, carriers
+    def _credits(self, pod: Pod) -> Iterator[_Weighted]:
+        for group in self._with_domains(terms_of(pod).preferred):
+            if counts := self._counts.of(group.query):
+                yield group.topology_key, -1 if group.repels else 1, counts
+        for group, weight, carriers in self._placed.about(pod):
+            if group.topology_key not in self._topology_keys:
+                continue
+            if not group.is_required:
+                yield group.topology_key, -weight if group.repels else weight, carriers
+            elif not group.repels and self.args.hard_pod_affinity_weight:
+                yield group.topology_key, weight * self.args.hard_pod_affinity_weight, carriers
 
-    def _repelling(self, pod: Pod) -> list[tuple[AffinityTerm, RowCounts]]:
-        return [each for each in self._placed.about(pod) if each[0].repels and each[0].weight is None]
+    def _repelling(self, pod: Pod) -> list[_Weighted]:
+        """The placed pods whose required anti-affinity selects this one."""
+        about = self._placed.about(pod)
+        return [(each.topology_key, 1, pods) for each, _, pods in about if each.repels and each.is_required]
 
-    def _seeks(self, own_term: AffinityTerm, pod: Pod) -> bool:
-        return own_term.sought.matches(pod.namespace, pod.labels, self.cluster.namespace_labels)
+    def _repels(self, placed: Pod, pod: Pod) -> bool:
+        groups = terms_of(placed).carried
+        return any(
+            each.repels and each.is_required and self._counts.count(each.query, pod) for each in groups
+        )
 
-    def _matching(self, terms: Iterable[AffinityTerm]) -> RowCounts:
-        return self._counts.of(PodQuery(tuple([term.sought for term in terms])))
+    def _with_domains(self, groups: list[TermGroup]) -> list[TermGroup]:
+        return [group for group in groups if group.topology_key in self._topology_keys]
 
-    def _by_domain(self, term: AffinityTerm, counts: RowCounts) -> Vector:
+    def _by_key(self, parts: Iterable[_Weighted]) -> dict[str, Vector]:
+        """For each topology key that has domains, the weighted sum of its counts in each row."""
+        sums: dict[str, Vector] = {}
+        for key, weight, counts in parts:
+            if key in self._topology_keys:
+                part = np.multiply(counts.column(self.nodes.size), weight, dtype=np.int64)
+                sums[key] = sums[key] + part if key in sums else part
+        return sums
+
+    def _by_domain(self, key: str, per_row: NDArray[Any]) -> Vector:
         """Nodes that lack the label are in no domain."""
-        totals = self.nodes.label(term.topology_key).totals(counts.column(self.nodes.size))
+        totals = self.nodes.label(key).totals(per_row)
         totals[0] = 0
         return totals
 
-    def _nearby(self, term: AffinityTerm, counts: RowCounts, rows: Rows) -> Vector:
-        """How many of the counted pods share each row's domain."""
-        return self._by_domain(term, counts)[self.nodes.label(term.topology_key).codes[rows]]
-
-
-def _required(pod: Pod, repels: bool) -> list[AffinityTerm]:
-    return [term for term in pod.shape.affinity_terms if term.weight is None and term.repels == repels]
+    def _nearby(self, key: str, per_row: NDArray[Any], rows: Rows) -> Vector:
+        """The sum over each row's domain."""
+        return self._by_domain(key, per_row)[self.nodes.label(key).codes[rows]]

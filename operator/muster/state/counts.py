@@ -4,18 +4,18 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from muster.objects.pod import Pod
-from muster.objects.selectors import PodSelector, Selector
 from muster.objects.wire import Json
 from muster.state.cluster import Cluster
 from muster.state.placement import Index, Placement
+from muster.state.pod_query import PodQuery
 from muster.state.selector_index import SelectorIndex
 
 _MAX_QUERIES = 1024
 _MAX_INDEXED_KEYS = 32
+_MAX_KEYS_A_QUERY = 4
 
 
 class RowCounts:
@@ -45,13 +45,6 @@ class RowCounts:
         return self._column
 
 
-class PodQuery(Struct, frozen=True, cache_hash=True):
-    """The pods that all of the selectors select."""
-
-    selectors: tuple[PodSelector, ...]
-    with_terminating: bool = True
-
-
 class PodCounts(Index):
     """Counts the placed pods for each query that has been asked lately."""
 
@@ -71,21 +64,20 @@ class PodCounts(Index):
         if len(self._counts) >= _MAX_QUERIES:
             self._forget(next(iter(self._counts)))
         counts = self._counts[query] = RowCounts()
-        self._queries.add(query.selectors[0].labels, query)
-        for placement in self._candidates(query.selectors[0].labels):
-            if self.matches(query, placement.pod):
-                counts.add(placement.row, 1)
+        for selector in query.leads:
+            self._queries.add(selector, query)
+        for placement in self._candidates(query):
+            if count := self.count(query, placement.pod):
+                counts.add(placement.row, count)
         return counts
 
-    def matches(self, query: PodQuery, pod: Pod) -> bool:
-        for selector in query.selectors:
-            if not selector.matches(pod.namespace, pod.labels, self._cluster.namespace_labels):
-                return False
-        return query.with_terminating or not pod.terminating
+    def count(self, query: PodQuery, pod: Pod) -> int:
+        return query.count(pod, self._cluster.namespace_labels)
 
-    def counting(self, pod: Pod) -> list[PodQuery]:
-        """The queries in use that count this pod."""
-        return [query for query in self._queries.candidates(pod.labels) if self.matches(query, pod)]
+    def counting(self, pod: Pod) -> list[tuple[PodQuery, int]]:
+        """The queries in use that count this pod, each with what it counts for."""
+        queries = dict.fromkeys(self._queries.candidates(pod.labels))
+        return [(query, count) for query in queries if (count := self.count(query, pod))]
 
     def placed(self, placement: Placement) -> None:
         if self._counts:
@@ -96,8 +88,9 @@ class PodCounts(Index):
             self._account(placement, -1)
 
     def _account(self, placement: Placement, change: int) -> None:
-        for query in self.counting(placement.pod):
-            self._counts[query].add(placement.row, change)
+        for query in dict.fromkeys(self._queries.candidates(placement.pod.labels)):
+            if count := self.count(query, placement.pod):
+                self._counts[query].add(placement.row, change * count)
         for key, by_value in self._labelled.items():
             value = placement.pod.labels.get(key)
             if value is None:
@@ -109,23 +102,32 @@ class PodCounts(Index):
             else:
                 del by_value[value]
 
-    def _candidates(self, selector: Selector) -> Iterable[Placement]:
-        anchor = selector.anchor
-        if anchor is None:
+    def _candidates(self, query: PodQuery) -> Iterable[Placement]:
+        """To index a key takes a scan of all pods, so a query with many keys is better served by one scan."""
+        anchors = [anchor for selector in query.leads if (anchor := selector.anchor)]
+        if len(anchors) < len(query.leads) or len({each.key for each in anchors}) > _MAX_KEYS_A_QUERY:
             return self._cluster.placements.values()
-        by_value = self._labelled.get(anchor.key)
+        found: set[Placement] = set()
+        for anchor in anchors:
+            by_value = self._by_value(anchor.key)
+            found.update(*(by_value.get(value, ()) for value in anchor.values))
+        return found
+
+    def _by_value(self, key: str) -> dict[str, set[Placement]]:
+        by_value = self._labelled.get(key)
         if by_value is None:
             if len(self._labelled) >= _MAX_INDEXED_KEYS:
                 del self._labelled[next(iter(self._labelled))]
-            by_value = self._labelled[anchor.key] = {}
+            by_value = self._labelled[key] = {}
             for placement in self._cluster.placements.values():
-                if (value := placement.pod.labels.get(anchor.key)) is not None:
+                if (value := placement.pod.labels.get(key)) is not None:
                     by_value.setdefault(value, set()).add(placement)
-        return [placement for value in anchor.values for placement in by_value.get(value, ())]
+        return by_value
 
     def _forget(self, query: PodQuery) -> None:
         del self._counts[query]
-        self._queries.remove(query.selectors[0].labels, query)
+        for selector in query.leads:
+            self._queries.remove(selector, query)
         if not self._counts:
             self._labelled.clear()
 

@@ -33,7 +33,8 @@ from muster.objects.selectors import PodSelector, Selector
 from muster.plugins.base import BuiltInPlugin
 from muster.plugins.topology_spread import workloads
 from muster.plugins.topology_spread.args import PodTopologySpreadArgs
-from muster.state.counts import PodCounts, PodQuery
+from muster.state.counts import PodCounts
+from muster.state.pod_query import PodQuery
 
 REASON = "node(s) didn't match pod topology spread constraints"
 REASON_NO_LABEL = f"{REASON} (missing required label)"
@@ -85,7 +86,7 @@ class PodTopologySpread(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePl
 
     def _concerns_a_sibling(self, pod: Pod, event: ClusterEvent) -> bool:
         return any(
-            spread.query and other and self._counts.matches(spread.query, other)
+            spread.query and other and self._counts.count(spread.query, other)
             for spread in self._spreads(pod, hard=True)
             for other in (event.old, event.new)
         )
