@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable
 
 from muster import engine
-from muster.kube.writer import Precedence, Writer
 from muster.service.core import Core
 from muster.service.execute.binder import ApiExecutor
 from muster.service.execute.evictor import Evictor
@@ -30,7 +29,6 @@ class Loop:
     def __init__(
         self,
         core: Core,
-        writer: Writer,
         executor: ApiExecutor,
         evictor: Evictor,
         statuses: StatusWriter,
@@ -42,7 +40,6 @@ class Loop:
         self.heartbeat = time.monotonic()
         self._core = core
         self._scheduler = core.scheduler
-        self._writer = writer
         self._executor = executor
         self._binder = engine.Binder(core.scheduler, executor)
         self._evictor = evictor
@@ -80,7 +77,7 @@ class Loop:
         self._hand_over()
 
     def _is_far_ahead(self) -> bool:
-        return max(self._writer.backlog(Precedence.BIND), self._executor.preparing) >= _MAX_WRITES_AHEAD
+        return self._executor.backlog >= _MAX_WRITES_AHEAD
 
     def _turn(self) -> float:
         """Returns for how long there is nothing to do, unless something happens."""

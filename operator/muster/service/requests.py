@@ -16,6 +16,7 @@ from muster.kube.resources import PODS, Resource, TypeMeta
 from muster.objects import wire
 from muster.objects.pod import Pod
 from muster.service.core import Core
+from muster.service.turns import Turns
 
 T = TypeVar("T")
 
@@ -77,10 +78,10 @@ class PluginApi:
         core: Core,
         client: Client,
         abandoned: Callable[[], str | None] = lambda: None,
-        turns: asyncio.Semaphore | None = None,
+        turns: Turns | None = None,
     ) -> None:
-        """`abandoned` says why waiting has become pointless. `turns` bounds the requests in flight."""
-        self._turns = turns or contextlib.nullcontext()
+        """`abandoned` says why waiting has become pointless. `turns` bounds each namespace's requests."""
+        self._turns = turns
         self._core = core
         self._client = client
         self._abandoned = abandoned
@@ -92,20 +93,23 @@ class PluginApi:
             raise _failed(error) from None
 
     async def get(self, api_version: str, kind: str, namespace: str, name: str) -> wire.Json:
-        resource = await self._send(partial(discover, self._client, TypeMeta(api_version, kind)))
-        return await self._send(partial(self._client.get, resource, name, namespace or None))
+        resource = await self._resource_of({"apiVersion": api_version, "kind": kind})
+        return await self._send(namespace, partial(self._client.get, resource, name, namespace or None))
 
     async def replace(self, manifest: wire.Json, subresource: str | None = None) -> wire.Json:
         """If only a reply is lost, the repeat fails with 409, on which callers reread in any case."""
         resource = await self._resource_of(manifest)
-        return await self._send(partial(self._client.replace, resource, manifest, subresource=subresource))
+        request = partial(self._client.replace, resource, manifest, subresource=subresource)
+        return await self._send(_namespace_of(manifest), request)
 
     async def create(self, manifest: wire.Json) -> wire.Json:
-        return await self._send(partial(self._client.create, await self._resource_of(manifest), manifest))
+        request = partial(self._client.create, await self._resource_of(manifest), manifest)
+        return await self._send(_namespace_of(manifest), request)
 
     async def patch(self, change: wire.Json, subresource: str | None = None) -> wire.Json:
         resource, about = await self._resource_of(change), change["metadata"]
         return await self._send(
+            _namespace_of(change),
             partial(
                 self._client.patch,
                 resource,
@@ -113,27 +117,25 @@ class PluginApi:
                 change,
                 about.get("namespace"),
                 subresource=subresource,
-            )
+            ),
         )
 
     async def delete(self, manifest: wire.Json) -> None:
         resource, about = await self._resource_of(manifest), manifest["metadata"]
         await self._send(
+            _namespace_of(manifest),
             partial(
                 self._client.delete, resource, about["name"], about.get("namespace"), uid=about.get("uid")
-            )
+            ),
         )
 
     async def _resource_of(self, manifest: wire.Json) -> Resource:
         kind = TypeMeta(manifest["apiVersion"], manifest["kind"])
-        return await self._send(partial(discover, self._client, kind))
+        return await _requested(partial(discover, self._client, kind))
 
-    async def _send(self, request: Callable[[], Awaitable[T]]) -> T:
-        try:
-            async with self._turns:
-                return await persistently(request)
-        except KubeError as error:
-            raise _failed(error) from None
+    async def _send(self, namespace: str, request: Callable[[], Awaitable[T]]) -> T:
+        async with self._turns.of(namespace) if self._turns else contextlib.nullcontext():
+            return await _requested(request)
 
     async def until(self, condition: Callable[[], bool], timeout: float) -> None:
         async with asyncio.timeout(timeout):
@@ -143,6 +145,17 @@ class PluginApi:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(0.5):
                         await self._core.next_store_change()
+
+
+async def _requested(request: Callable[[], Awaitable[T]]) -> T:
+    try:
+        return await persistently(request)
+    except KubeError as error:
+        raise _failed(error) from None
+
+
+def _namespace_of(manifest: wire.Json) -> str:
+    return str(manifest.get("metadata", {}).get("namespace") or "")
 
 
 def _failed(error: KubeError) -> RequestFailed:

@@ -18,7 +18,7 @@ from muster.service.requests import persistently, reread
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+T = TypeVar("T", ReportPod, Victim)
 
 
 class Evictor:
@@ -48,7 +48,11 @@ class Evictor:
             self._core.tell(self._core.scheduler.eviction_failed, [each.pod for each in survivors], message)
 
     async def _each(self, write: Callable[[T], Awaitable[None]], items: Iterable[T]) -> list[tuple[T, str]]:
-        writes = [(item, self._writer.perform(Precedence.BIND, partial(write, item))) for item in items]
+        """Each write goes in a line for its pod's namespace, apart from that namespace's Bindings."""
+        perform = partial(self._writer.perform, Precedence.BIND)
+        writes = [
+            (item, perform(partial(write, item), line=("preemption", item.pod.namespace))) for item in items
+        ]
         return [(item, failure) for item, outcome in writes if (failure := await failure_of(outcome))]
 
     async def _nominate(self, evict: Evict, report: ReportPod) -> None:

@@ -51,7 +51,7 @@ class StatusWriter:
         )
 
     def report_pod(self, report: ReportPod) -> None:
-        self._submit(report.pod.uid, partial(self._write_if_current, report))
+        self._submit(report.pod.namespace, report.pod.uid, partial(self._write_if_current, report))
 
     def report_group(self, report: ReportGroup) -> None:
         group = report.group
@@ -60,7 +60,7 @@ class StatusWriter:
 
     def replace(self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json) -> None:
         """Write the whole status of the object that has this UID."""
-        self._submit(uid, partial(self._replace, resource, namespace, name, uid, status))
+        self._submit(namespace, uid, partial(self._replace, resource, namespace, name, uid, status))
 
     async def _replace(
         self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json
@@ -101,15 +101,16 @@ class StatusWriter:
         if self._scheduler.view().wanted_condition(report.pod.uid) == report.condition:
             await self.write_condition(report, report.pod.resource_version)
 
-    def _submit(self, uid: str, write: _Write) -> None:
+    def _submit(self, namespace: str | None, uid: str, write: _Write) -> None:
         self._latest[uid] = write
-        self._enqueue(uid, write, _FIRST_RETRY_SECONDS)
+        self._enqueue(namespace, uid, write, _FIRST_RETRY_SECONDS)
 
-    def _enqueue(self, uid: str, write: _Write, delay: float) -> None:
+    def _enqueue(self, namespace: str | None, uid: str, write: _Write, delay: float) -> None:
         if self._latest.get(uid) is write:
-            self._writer.submit(Precedence.STATUS, partial(self._write, uid, write, delay), key=uid)
+            job = partial(self._write, namespace, uid, write, delay)
+            self._writer.submit(Precedence.STATUS, job, key=uid, line=namespace)
 
-    async def _write(self, uid: str, write: _Write, delay: float) -> None:
+    async def _write(self, namespace: str | None, uid: str, write: _Write, delay: float) -> None:
         try:
             await write()
         except KubeError as error:
@@ -119,7 +120,7 @@ class StatusWriter:
                 level = logging.WARNING if delay == _FIRST_RETRY_SECONDS else logging.DEBUG
                 log.log(level, "A status write failed, and will be retried: %s", explain(error))
                 asyncio.get_running_loop().call_later(
-                    delay, self._enqueue, uid, write, min(2 * delay, _MAX_RETRY_SECONDS)
+                    delay, self._enqueue, namespace, uid, write, min(2 * delay, _MAX_RETRY_SECONDS)
                 )
                 return
             log.debug("Dropped a status write: %s", error)

@@ -66,7 +66,8 @@ class Extenders:
     async def bind(self, extender: ExtenderSpec, pod: Pod, node_name: str) -> None:
         arguments = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node_name}
         try:
-            async with self._transport.turn(extender, extender.bind_verb):
+            # Its Bindings pass admission, which may be slow for one namespace alone.
+            async with self._transport.turn(extender, extender.bind_verb, pod.namespace):
                 if not self._client.may_write():
                     raise RequestFailed(0, "this replica does not hold the Lease")
                 protocol.check_error(await self._transport.post(extender, extender.bind_verb, arguments))

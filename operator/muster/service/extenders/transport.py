@@ -4,7 +4,6 @@ import asyncio
 import base64
 import os
 import ssl
-from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from muster.api.profile import ExtenderSpec, TLSConfig
 from muster.kube.tls import tls_context
 from muster.kube.transport import USER_AGENT
 from muster.service.extenders.protocol import BadReply
+from muster.service.turns import Turns
 
 REPLY_ALLOWANCE = 8 * 2**20
 """A reply may be this many bytes larger than twice its request, which a filter echoes."""
@@ -33,16 +33,14 @@ class Transport:
             timeout=aiohttp.ClientTimeout(),
             auto_decompress=False,
         )
-        self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(_CALLS_PER_VERB)
-        )
+        self._turns = Turns(_CALLS_PER_VERB)
 
     async def close(self) -> None:
         await self._session.close()
 
-    def turn(self, extender: ExtenderSpec, verb: str) -> asyncio.Semaphore:
+    def turn(self, extender: ExtenderSpec, verb: str, namespace: str = "") -> asyncio.Semaphore:
         """To be held around `post`, so that a gang does not swamp an extender. The wait is not timed."""
-        return self._turns[_url(extender, verb)]
+        return self._turns.of((_url(extender, verb), namespace))
 
     async def post(self, extender: ExtenderSpec, verb: str, arguments: object) -> bytes:
         """Raises BadReply."""
