@@ -119,7 +119,6 @@ class DynamicResources(
         self._demands = self.cluster.index(Demands)
         self._strays = self.cluster.index(Strays)
         self._allocator = Allocator(self.cluster, min(args.filter_timeout or np.inf, MAX_SEARCH_SECONDS))
-        self._scores_alternatives = handle.release.has(Behaviour.SCORE_BY_FIRST_AVAILABLE)
         if handle.release.has(Behaviour.SKIP_INCOMPLETE_POOLS):
             self._inventory.skip_incomplete_pools()
         if handle.release.has(Behaviour.DEVICES_AS_EXTENDED_RESOURCES):
@@ -262,8 +261,7 @@ class DynamicResources(
         self.handle.spawn(lambda api: ClaimWriter(self._ledger, claim, api).deallocate_if_unused())
 
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
-        is_scored = self._scores_alternatives and self in state and state[self].claims.has_alternatives
-        return None if is_scored else SKIP
+        return None if self in state and state[self].claims.has_alternatives else SKIP
 
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
         """Higher where the alternatives of firstAvailable that would be granted come earlier."""

@@ -52,7 +52,18 @@ class Draw(NamedTuple):
 class Offer:
     """A device as its pool offers it."""
 
-    __slots__ = ("counters", "device", "id", "is_plain", "pool", "position", "refusal", "taints", "traits")
+    __slots__ = (
+        "affected",
+        "counters",
+        "device",
+        "id",
+        "is_plain",
+        "pool",
+        "position",
+        "refusal",
+        "taints",
+        "traits",
+    )
 
     def __init__(
         self, device: Device, pool: "Pool", counters: tuple[Draw, ...], rules: list[TaintRule]
@@ -63,6 +74,8 @@ class Offer:
         self.pool = pool
         self.position = len(pool.offers)
         self.counters = counters
+        self.affected: tuple[Reach, ...] = (device.reach,)
+        """The nodes that may have more or less to give when the device is taken or freed."""
         self.taints: tuple[tuple[Taint, str], ...] = ()
         """Those that block, each with what to tell a request that does not tolerate it."""
         if device.taints or rules:
@@ -73,11 +86,6 @@ class Offer:
         """Whether any request that selects the device can have it, for as long as no other claim does."""
         if device.unsupported:
             self.refuse(f"a ResourceSlice uses {device.unsupported}, which muster does not implement")
-
-    @property
-    def affected(self) -> Iterable[Reach]:
-        """The nodes that may have more or less to give when the device is taken or freed."""
-        return self.pool.by_reach if self.counters else (self.device.reach,)
 
     def refuse(self, reason: str) -> None:
         self.refusal, self.is_plain = self.refusal or reason, False
@@ -105,6 +113,8 @@ class Pool:
                 offer = Offer(device, self, tuple(self._draws(device, each)), rules)
                 self.offers.append(offer)
                 self.by_reach[device.reach].append(offer)
+        if self._definers and len(self.by_reach) > 1:
+            self._link_by_counters()
         if len({offer.id for offer in self.offers}) < len(self.offers):
             self._fault = "lists a device twice"
         elif not self.is_complete and (must_be_complete or self._fault):
@@ -117,6 +127,18 @@ class Pool:
 
     def __str__(self) -> str:
         return "/".join(self.id)
+
+    def _link_by_counters(self) -> None:
+        reaches: dict[Hashable, set[Reach]] = {}
+        for offer in self.offers:
+            for draw in offer.counters:
+                reaches.setdefault(draw.key, set()).add(offer.device.reach)
+        linked: dict[tuple[Hashable, ...], tuple[Reach, ...]] = {}
+        for offer in self.offers:
+            if keys := tuple(draw.key for draw in offer.counters):
+                if keys not in linked:
+                    linked[keys] = tuple(set[Reach]().union(*(reaches[key] for key in keys)))
+                offer.affected = linked[keys]
 
     def _draws(self, device: Device, own: Slice) -> Iterator[Draw]:
         """In 1.34 a counter set belongs to its device's slice. From 1.35 it is in another of the pool."""
