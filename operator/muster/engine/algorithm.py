@@ -26,7 +26,7 @@ from muster.engine.preemption.placed_gangs import PlacedGangs
 from muster.engine.queue.wake_conditions import WakeConditions
 from muster.engine.unit import GangUnit, Unit
 from muster.framework import events
-from muster.framework.attempt import Attempt
+from muster.framework.attempt import Attempt, compare
 from muster.framework.diagnosis import Diagnosis
 from muster.framework.plugin import Preempt
 from muster.framework.runtime import Frameworks, call
@@ -69,6 +69,7 @@ class UnitAttempt:
         self.members = [
             Member(each, Attempt(unit.framework, each.pod, peers), node_of(each)) for each in unit.members
         ]
+        compare([member.attempt for member in self.members])
         self.planner = Planner(algorithm.cluster, unit, self.members, algorithm.selector, now)
         self._algorithm = algorithm
         self._cluster = algorithm.cluster

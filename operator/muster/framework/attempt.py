@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from muster.framework.diagnosis import Diagnosis, Finding
 from muster.framework.handle import CycleState
+from muster.framework.planning import LikenessFilter, ResourceFilter
 from muster.framework.plugin import MAX_NODE_SCORE, FilterPlugin, Plugin, Reads, ScorePlugin
 from muster.framework.runtime import Framework, Verdict, ask, call
 from muster.framework.status import SKIP, Code, PluginError, Rejection
@@ -25,7 +26,8 @@ class Attempt:
     """Constructing it runs PreFilter. Every answer after that is about the cluster as it is just then.
 
     A filter is *local* if its answer for a node depends on that node alone, and *static* if not even
-    on the node's pods. Methods raise PluginError.
+    on the node's pods. The answers of both are remembered, and the other filters are *uncached*. Those of
+    them whose answer for this pod may depend on other nodes are *distant*. Methods raise PluginError.
     """
 
     def __init__(self, framework: Framework, pod: Pod, peers: Sequence[Pod] = ()) -> None:
@@ -50,7 +52,9 @@ class Attempt:
                     self.refusal = Verdict(plugin, status)
                     if status.code is Code.UNRESOLVABLE:
                         break
-        self.filters, self.static, self.local, self.distant = framework.filters_without(tuple(skipped))
+        self.filters, self.static, self.local, self.uncached = framework.filters_without(tuple(skipped))
+        self.distant = self.uncached
+        self.likeness: dict[FilterPlugin, Hashable] = {}
 
     def key(self) -> Hashable:
         """Equal for pods that every filter treats alike."""
@@ -58,6 +62,16 @@ class Attempt:
         if self.refusal or any(plugin.reads is Reads.ANYTHING for plugin in plugins):
             return self.pod.uid
         return tuple([(plugin, cache_key(plugin, self.pod)) for plugin in plugins])
+
+    def node_key(self, with_pods: bool = True) -> Hashable:
+        """Equal for pods that the static filters, and the local ones if `with_pods`, treat alike."""
+        plugins = (*self.static, *self.local) if with_pods else self.static
+        narrowed = [each.status.node_names for each in self.narrowings]
+        return (*[(plugin, cache_key(plugin, self.pod)) for plugin in plugins], *narrowed, bool(self.refusal))
+
+    def counted(self) -> Sequence[tuple[str, int]]:
+        """The amounts of resources that must be free on a node for it to pass."""
+        return next((each.counted(self.pod) for each in self.local if isinstance(each, ResourceFilter)), ())
 
     # Filtering
 
@@ -85,7 +99,7 @@ class Attempt:
             if within is not None:
                 mask &= within
             rows = mask.nonzero()[0]
-            for plugin in self.distant:
+            for plugin in self.uncached:
                 if len(rows):
                     rows = rows[self._passes(plugin, rows)]
         return rows
@@ -93,7 +107,7 @@ class Attempt:
     def has_room(self, row: int) -> bool:
         """Whether a node that is known to be usable passes the other filters."""
         rows = only(row)
-        for plugin in (*self.local, *self.distant):
+        for plugin in (*self.local, *self.uncached):
             for rejection in self.rejections(plugin, rows):
                 if rejection.rows[0]:
                     return False
@@ -136,7 +150,7 @@ class Attempt:
     def choices(self, row: int) -> Mapping[str, Any]:
         choices = {
             plugin.name: choice
-            for plugin in self.distant
+            for plugin in self.uncached
             if (choice := call("Filter", plugin, plugin.choose, self.state, self.pod, row)) is not None
         }
         return choices or NO_CHOICES
@@ -160,7 +174,7 @@ class Attempt:
         return diagnosis
 
     def _diagnose(self, plugin: FilterPlugin, diagnosis: Diagnosis) -> None:
-        rows: Rows = diagnosis.feasible.nonzero()[0] if plugin in self.distant else slice(None)
+        rows: Rows = diagnosis.feasible.nonzero()[0] if plugin in self.uncached else slice(None)
         asked = diagnosis.feasible.copy()
         hopeless = np.zeros_like(asked)
         for rejection in self.rejections(plugin, rows):
@@ -270,6 +284,18 @@ class Attempt:
             isinstance(answer, np.ndarray) and answer.shape == expected and np.issubdtype(answer.dtype, dtype)
         ):
             raise TypeError(f"it must answer with an array of one {dtype.__name__} for each of the rows")
+
+
+def compare(attempts: Sequence[Attempt]) -> None:
+    """Let the uncached filters say how alike the pods of one unit are, and for which they are not distant."""
+    for plugin in dict.fromkeys(plugin for attempt in attempts for plugin in attempt.uncached):
+        if isinstance(plugin, LikenessFilter) and plugin.is_built_in:
+            concerned = [each for each in attempts if plugin in each.uncached]
+            answers = call("Filter", plugin, plugin.likeness, [each.pod for each in concerned])
+            for attempt, (key, is_local) in zip(concerned, answers, strict=True):
+                attempt.likeness[plugin] = key
+                if is_local:
+                    attempt.distant = [each for each in attempt.distant if each is not plugin]
 
 
 def cache_key(plugin: Plugin, pod: Pod) -> Hashable:

@@ -42,7 +42,7 @@ class Filters(NamedTuple):
     every: Sequence[points.FilterPlugin]
     static: Sequence[points.FilterPlugin]
     local: Sequence[points.FilterPlugin]
-    distant: Sequence[points.FilterPlugin]
+    uncached: Sequence[points.FilterPlugin]
 
 
 class Framework:

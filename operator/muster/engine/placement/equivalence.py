@@ -53,7 +53,9 @@ def equivalence_classes(
     for member, outlook in zip(members, outlooks, strict=True):
         pod = member.pod
         role = next(iter(roles_of(roles, pod)), None)
-        key: Hashable = (pod.shape, role, bool(member.attempt.refusal), member.verdict and pod.uid, outlook)
+        attempt, shape = member.attempt, pod.shape
+        own = (attempt.node_key(), *attempt.likeness.items(), shape.affinity_terms, shape.spread_constraints)
+        key: Hashable = (own, role, member.verdict and pod.uid, outlook)
         if outlook or selectors:
             matched = tuple(selector.matches(pod.labels) for selector in selectors)
             key = (key, matched, tuple(map(pod.labels.get, label_keys)), tuple(counts.counting(pod)))
@@ -63,10 +65,11 @@ def equivalence_classes(
 
 def _outlook(attempt: Attempt) -> Hashable:
     """How the filters that look beyond one node see a pod. Its labels count only by where it can go."""
-    if not attempt.distant:
+    distant = [plugin for plugin in attempt.distant if plugin not in attempt.likeness]
+    if not distant:
         return None
     keys, bare = (
-        tuple((plugin, cache_key(plugin, pod)) for plugin in attempt.distant)
+        tuple((plugin, cache_key(plugin, pod)) for plugin in distant)
         for pod in (attempt.pod, replace(attempt.pod, labels={}))
     )
     return bare, None if keys == bare else attempt.feasible().tobytes()

@@ -37,9 +37,9 @@ class Member:
         self.verdict: ExtenderVerdict | None = None
 
     def within_reach(self, nodes: Mask) -> Mask:
-        """Those that the filters which look beyond one node do not rule out whatever is evicted."""
+        """Those that the uncached filters do not rule out whatever is evicted."""
         reach = nodes.copy()
-        for plugin in self.attempt.distant:
+        for plugin in self.attempt.uncached:
             if len(rows := reach.nonzero()[0]):
                 for rejection in self.attempt.rejections(plugin, rows):
                     reach[rows] &= ~(rejection.rows & rejection.unresolvable)

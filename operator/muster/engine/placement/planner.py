@@ -156,7 +156,8 @@ class Planner:
         search = self._search(scope)
         shortage = self._shortage(scope)
         with self._cluster.transaction() as transaction:
-            if search.is_exact:
+            is_counted = search.is_exact and not self.classes[0].sample.attempt.uncached
+            if is_counted:
                 fit = search.at_most()
             else:
                 search.run(transaction, budget=0)
@@ -179,7 +180,7 @@ class Planner:
                 f"and there may be one that it did not find; {text} at the first try"
             )
         subject = f"For {member.pod.name}, " if len(self.classes) > 1 else ""
-        if search.is_exact and diagnosis.feasible.any():
+        if is_counted and diagnosis.feasible.any():
             subject = "For a single member, "
         return f"{text}{f': {shortage}' if shortage else ''}. {subject}{diagnosis.message()}"
 

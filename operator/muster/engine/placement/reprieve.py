@@ -40,7 +40,7 @@ def reprieve(plan: Plan, search: Search, clearing: Clearing, transaction: Transa
 
 def confirm(plan: Plan, search: Search, cluster: Cluster) -> Plan | None:
     """The plan as it would be carried out, with every victim gone first: a member may have relied on one."""
-    if not any(member.attempt.distant for member in plan.members):
+    if not any(member.attempt.uncached for member in plan.members):
         return plan
     with cluster.transaction() as transaction:
         for victim in plan.victims:

@@ -98,9 +98,11 @@ class EvictionClearing(Clearing):
 
     def lasting(self, alike: EquivalenceClass) -> Options:
         rights = self.rights.key()
-        if rights is None or alike.sample.verdict:
+        attempt = alike.sample.attempt
+        if rights is None or alike.sample.verdict or attempt.distant:
             return {}
-        return self._cache.of((alike.sample.attempt.key(), rights, self._unit.timeout, self._budgets.version))
+        filters = (attempt.node_key(), *attempt.likeness.items())
+        return self._cache.of((filters, rights, self._unit.timeout, self._budgets.version))
 
     def candidates_on(self, member: Member, info: NodeInfo) -> VictimCandidates:
         candidates = VictimCandidates()

@@ -96,6 +96,8 @@ class WakeConditions:
         self.hints: dict[str, dict[str, Hint]] = {}
         """By event name, then by plugin."""
         self._attempts = attempts
+        self._pods = unit.pods if any(each.likeness for each in attempts) else [each.pod for each in attempts]
+        """Members of one class have claims of their own, which hints tell apart."""
         self._nodes = framework.cluster.nodes
         for plugin in filter(None, plugins):
             for event_name, hint in framework.hints[plugin.name].items():
@@ -153,7 +155,7 @@ class WakeConditions:
         for name in self.hints.keys() & changes.events.keys():
             events, hints = changes.events[name], self.hints[name].values()
             if len(events) > _MAX_EVENTS or any(
-                hint(attempt.pod, event) for attempt in self._attempts for hint in hints for event in events
+                hint(pod, event) for pod in self._pods for hint in hints for event in events
             ):
                 return events[0].name
         return None

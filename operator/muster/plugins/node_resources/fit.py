@@ -9,7 +9,6 @@ from muster.api.names import LabelKey
 from muster.api.releases import Behaviour
 from muster.framework import (
     CycleState,
-    FilterPlugin,
     Handle,
     Hint,
     Model,
@@ -22,6 +21,7 @@ from muster.framework import (
     ScorePlugin,
     Vector,
 )
+from muster.framework.planning import ResourceFilter
 from muster.objects.quantity import CPU, LIMIT, MEMORY, PODS, describe_shortage, is_extended, is_scalar
 from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources.extended import ExtendedResources
@@ -51,7 +51,7 @@ class NodeResourcesFitArgs(Model):
         return groups
 
 
-class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, ResourceFilter, PreScorePlugin, ScorePlugin):
     """Keeps a pod off nodes that lack what it requests, and ranks the rest by how full they would be."""
 
     Args = NodeResourcesFitArgs
@@ -105,6 +105,10 @@ class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
                 yield Rejection("Too many pods", short)
             else:
                 yield Rejection(f"Insufficient {resource}", short, columns.allocatable[rows] < amount)
+
+    def counted(self, pod: Pod) -> Sequence[tuple[str, int]]:
+        backed = self._backed(pod) if self._extended.classes else ()
+        return [each for each in self._checked(pod) if each[0] not in backed]
 
     def capacity(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
         copies, backed = [], self._backed(pod)

@@ -1,16 +1,18 @@
 """What the four plugins have in common."""
 
 from abc import ABC
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from muster.framework import ClusterEvent, FilterPlugin, Handle, Hint, Pod, PreFilterPlugin, Reads
+from muster.framework import ClusterEvent, Handle, Hint, Pod, PreFilterPlugin, Reads
+from muster.framework.planning import Likeness, LikenessFilter
 from muster.plugins.base import BuiltInPlugin
+from muster.plugins.volumes.likeness import likeness
 from muster.plugins.volumes.objects import CLAIMS, Claim, claim_key, claims_of
 from muster.plugins.volumes.storage import Storage
 
 
-class VolumePlugin(BuiltInPlugin, PreFilterPlugin, FilterPlugin, ABC):
+class VolumePlugin(BuiltInPlugin, PreFilterPlugin, LikenessFilter, ABC):
     reads = Reads.CLUSTER
 
     def __init__(self, args: Any, handle: Handle) -> None:
@@ -20,6 +22,9 @@ class VolumePlugin(BuiltInPlugin, PreFilterPlugin, FilterPlugin, ABC):
     def cache_key(self, pod: Pod) -> Hashable:
         """Pods of one shape name the same claims, except for those of their ephemeral volumes."""
         return pod.uid if any(claims_of(pod).values()) else pod.shape
+
+    def likeness(self, pods: Sequence[Pod]) -> list[Likeness]:
+        return likeness(pods, self.cluster, self.watches)
 
     def events_to_register(self) -> Mapping[str, Hint]:
         return added_or_updated(CLAIMS.kind, is_own_claim)
