@@ -95,3 +95,20 @@ def test_help_lists_every_command_without_loading_any():
 def test_completion_for_kubectl(words, offered):
     code = "from muster.cli.main import complete_for_kubectl; complete_for_kubectl()"
     assert python(code, *words).split() == offered
+
+
+@pytest.mark.parametrize(
+    ("option", "pending", "note"),
+    [
+        ("", 0, "Some nodes run Kubernetes 1.36, but 1.34 is assumed. Pass --kubernetes-version."),
+        ("--kubernetes-version v1.36.2", 1, None),
+        ("--kubernetes-version 1.99", 1, "Kubernetes 1.99 is newer than muster knows."),
+    ],
+)
+def test_files_are_simulated_under_the_release_that_is_given(muster, tmp_path, option, pending, note):
+    recent = node("a")
+    recent["status"]["nodeInfo"] = {"kubeletVersion": "v1.36.1-gke.5"}
+    (tmp_path / "all.yaml").write_text(as_yaml([recent, pod("p", hostNetwork=True, hostUsers=False)]))
+    result = json.loads(muster(f"simulate -f all.yaml -o json {option}"))
+    assert sum(each["node"] is None for each in result["runs"][0]["pods"]) == pending
+    assert [note in each for each in result["notes"]] == [True] * bool(note)

@@ -6,6 +6,7 @@ It lives as long as the process, so it is frozen out of the garbage collector's 
 import gc
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from muster.api.releases import BASELINE, Release
@@ -53,8 +54,22 @@ def gather(
     else:
         namespace = namespace or "default"
         scenario = compose(documents, None, namespace)
+        if release is None and (kubelets := _newest_kubelet(scenario)).followed != BASELINE:
+            scenario.notes.append(
+                f"Some nodes run Kubernetes {kubelets}, but {BASELINE} is assumed. Pass --kubernetes-version."
+            )
     if release:
         scenario.release = release.followed
         scenario.notes += filter(None, [release.caveat])
     gc.freeze()
     return scenario, namespace
+
+
+def _newest_kubelet(scenario: Scenario) -> Release:
+    """The server is no older than its kubelets, but may be newer."""
+    newest = BASELINE
+    for node in (item.manifest for item in scenario.items if item.manifest["kind"] == "Node"):
+        with suppress(ValueError, TypeError, KeyError):
+            found = Release.parse(str(node["status"]["nodeInfo"]["kubeletVersion"]))
+            newest = found if found.minor > newest.minor else newest
+    return newest
