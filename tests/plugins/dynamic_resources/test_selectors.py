@@ -10,8 +10,10 @@ from muster.plugins.dynamic_resources.cel.functions import OVERLOADS
 from muster.plugins.dynamic_resources.cel.selector import Selector
 from muster.plugins.dynamic_resources.selectors import Failure, Selection, selection_of
 from muster.plugins.dynamic_resources.slices import Slice
-from tests.device_builders import device, resource_slice
+from tests.builders import node, pod
+from tests.device_builders import device, device_class, request, resource_slice, with_own_claim
 from tests.plugins.dynamic_resources.expressions import ATTRIBUTES, FAILING, MEMORY, TRUE, TRUE_BY_SOURCE, gpu
+from tests.world import World
 
 TOO_COSTLY = Failure("the selectors take more than 2,000,000 steps for one device")
 
@@ -86,6 +88,16 @@ def test_it_is_evaluated_once_for_the_devices_that_it_cannot_tell_apart(expressi
     outcomes = [shared.outcome(each) for each in traits]
     assert len(evaluated) == evaluations
     assert outcomes == [Selector(expression).outcome(each) for each in traits]
+
+
+def test_claims_that_each_name_a_uuid_evaluate_it_once_a_device_and_bind_at_once(evaluated):
+    world = World(device_class())
+    for name in map(str, range(20)):
+        world.add(node(name), resource_slice(name, [device(f"g{n}", uuid=f"{name}-{n}") for n in range(8)]))
+    for index in range(8):
+        world.add(*with_own_claim(pod(f"p{index}"), request(1, f'{ATTRIBUTES}.uuid == "{2 * index}-3"')))
+    assert world.bound() == {f"p{index}": str(2 * index) for index in range(8)}
+    assert 8 * 160 <= len(evaluated) <= 8 * 160 + 1  # The class's selector, unless it is known already.
 
 
 COSTLY = {
