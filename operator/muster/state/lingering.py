@@ -24,7 +24,7 @@ class LingeringIndex(Index, ABC):
 
     @abstractmethod
     def consumers(self) -> Iterable[str]:
-        """The UIDs of the pods for which anything is reserved."""
+        """The UIDs of the pods for which anything is reserved. Those that are placed may be left out."""
 
     @abstractmethod
     def without(self, uids: Iterable[str]) -> AbstractContextManager[None]:

@@ -121,6 +121,10 @@ class NodeTable:
             columns.update(resource, self.infos, ALL)
         return columns
 
+    def is_offered(self, resource: str) -> bool:
+        """Whether any node has some of the resource allocatable."""
+        return resource in self._offered
+
     def offering(self, resource: str, rows: Rows) -> Mask | Literal[True]:
         """Which of the rows have any of the resource. Mostly all nodes do, and then no array is needed."""
         return self._offered[resource] == self.count or self.resource(resource).allocatable[rows] > 0
