@@ -82,11 +82,11 @@ def test_a_gang_of_plain_gpu_pods_preempts_on_nodes_that_have_only_slices(cluste
 
 
 def test_the_server_accepts_the_claim_of_a_pod_with_a_long_name_and_init_containers(cluster, muster):
-    publish(cluster, gpus=2)
+    publish(cluster, gpus=3)
     name = "a-very.long-name." * 10 + "x"
-    cluster.create(pod(name, gpus=2, initContainers=[container("warm-up", gpus=1)]))
+    cluster.create(pod(name, gpus=1, initContainers=[container("warm-up", gpus=2)]))
     cluster.wait_bound(name)
-    assert list(allocated(claims(cluster)).values()) == [["node-0/gpu-0", "node-0/gpu-1"]]
+    assert list(allocated(claims(cluster)).values()) == [[f"node-0/gpu-{index}" for index in range(3)]]
 
 
 def test_four_pods_share_one_gpu(cluster, muster):

@@ -78,13 +78,18 @@ def test_init_containers_borrow_the_devices_of_later_containers(init, main, coun
     ]
     wanted = pod("p", initContainers=first)
     wanted["spec"]["containers"] = [container(f"m{index}", gpus=gpus) for index, gpus in enumerate(main)]
-    world = cluster(wanted, a=4)
+    world = cluster(wanted, a=4, options={"release": Release(36)})
     assert claims(world)[0]["spec"]["devices"]["requests"] == [
         request(count, name=f"container-{index}-request-0") for index, count in counts.items()
     ]
     assert sorted(
         (each["containerName"], each["requestName"]) for each in announced(world)["requestMappings"]
     ) == [(name, f"container-{index}-request-0") for name, indexes in mappings.items() for index in indexes]
+
+
+def test_on_1_34_an_init_container_has_devices_of_its_own():
+    world = cluster(pod("p", gpus=1, initContainers=[container("first", gpus=2)]), a=3)
+    assert [each["exactly"]["count"] for each in claims(world)[0]["spec"]["devices"]["requests"]] == [2, 1]
 
 
 def test_a_node_that_counts_the_resource_is_counted_as_before():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.engine.placement.clearing import Clearing
 from tests.builders import ZONE, node, pod, pod_group
 from tests.device_builders import (
     claim,
@@ -10,11 +11,20 @@ from tests.device_builders import (
     release_claims,
     request,
     resource_slice,
+    taint_rule,
     using,
     with_own_claim,
     with_own_claims,
 )
-from tests.plugins.dynamic_resources.scenes import gang, gpu_world, held, holders, next_bind, pre_bind
+from tests.plugins.dynamic_resources.scenes import (
+    gang,
+    gpu_world,
+    held,
+    holders,
+    next_bind,
+    pods_with,
+    pre_bind,
+)
 from tests.world import World, members
 
 
@@ -239,3 +249,31 @@ def test_devices_are_not_kept_for_ever_behind_a_claim_that_is_never_released():
     world.end("low-0").add(*with_own_claim(pod("small")))
     assert not world.advance(59).bound("small")
     assert world.advance(1).bound("small")
+
+
+@pytest.fixture
+def trials(monkeypatch):
+    """The nodes whose victims have been worked out."""
+    rows, option = [], Clearing.option
+    monkeypatch.setattr(
+        Clearing, "option", lambda self, member, row: rows.append(row) or option(self, member, row)
+    )
+    return rows
+
+
+@pytest.mark.parametrize("as_gang", [False, True])
+def test_like_preemptors_work_out_victims_again_only_on_the_nodes_that_have_changed(trials, as_gang):
+    world = gpu_world(*holders(40), **{f"n{index}": 2 for index in range(20)})
+    world.add(*gang(10, priority=9) if as_gang else pods_with(request(), 10, priority=9))
+    assert len(world.evicted) == 10
+    assert len(trials) <= 20 + 2 * 10
+
+
+@pytest.mark.parametrize("change", [taint_rule(pool="a"), resource_slice("a", 0)], ids=["taint", "slice"])
+def test_victims_that_were_worked_out_for_devices_that_have_since_changed_are_not_evicted(change):
+    world = gpu_world(*with_own_claim(pod("on-a", priority=1)), a=1)
+    world.add(node("b"), resource_slice("b", 1), *with_own_claim(pod("on-b")))
+    world.add(node("c"), resource_slice("c", 1), *with_own_claim(pod("on-c", priority=2)))
+    assert world.add(*pods_with(request(), 1, "first", priority=9)).evicted == ["on-b"]
+    world.add(change).add(*pods_with(request(), 1, "second", priority=9))
+    assert world.evicted == ["on-b", "on-c"]

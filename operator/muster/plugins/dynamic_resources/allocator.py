@@ -76,6 +76,14 @@ class Allocator:
             for need, picks in zip(needs, found, strict=True)
         ]
 
+    def is_local(self, demand: Demand) -> bool:
+        """Whether a node's answer depends on its own devices alone, and more pods never help.
+
+        They can help a request for all devices, which passes over a shared one that is used up.
+        """
+        is_for_all = any(each.count is None for options in demand.requests for each in options)
+        return not (is_for_all or any(map(self._inventory.reaches_beyond_a_node, demand.criteria)))
+
     def objection(self, allocation: Allocation, demand: Demand) -> str | None:
         """Why devices that were chosen earlier may no longer be given out, if that is so."""
         for result in allocation.results:

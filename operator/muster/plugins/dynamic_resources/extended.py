@@ -37,6 +37,7 @@ class ExtendedResources(Index):
         self._inventory = cluster.index(Inventory)
         self._store = cluster.stores["DeviceClass"]
         self._is_known_to_be_on = False
+        self._backing = lru_cache(maxsize=256)(self._look_up)
         self._store.subscribe(lambda old, new: self._resolve())
         cluster.nodes.free_as_devices = self._total_free
 
@@ -49,13 +50,15 @@ class ExtendedResources(Index):
         """The resources that the pod's containers request and that some class provides."""
         if not (self.classes and pod.shape.scalar_requests):
             return ()
-        wanted = sorted({each.resource for each in pod.shape.scalar_requests})
-        return tuple([(resource, self.classes[resource]) for resource in wanted if resource in self.classes])
+        return self._backing(pod.shape.scalar_requests)
 
-    def uncounted(self, resource: str, rows: Rows) -> Mask:
-        """The rows on which the resource is allocated as devices: those with none of it allocatable."""
-        uncounted: Mask = self._nodes.resource(resource).allocatable[rows] == 0
-        return uncounted
+    def translate(self, pod: Pod, backing: Backing) -> "Translation":
+        """1.34 gives an init container devices of its own, and its server lets it have only one request."""
+        return _translate(pod.shape.scalar_requests, backing, may_borrow=self._is_known_to_be_on)
+
+    def uncounted(self, resource: str, rows: Rows) -> Mask | bool:
+        """The rows that have none of the resource allocatable, and so give it as devices. Mostly all do."""
+        return not self._nodes.is_offered(resource) or self._nodes.resource(resource).allocatable[rows] == 0
 
     def criteria(self, resource: str) -> Criteria | None:
         """Which devices provide the resource, if any can."""
@@ -67,14 +70,20 @@ class ExtendedResources(Index):
         except Unfit:
             return None
 
+    def _look_up(self, requests: tuple[ScalarRequest, ...]) -> Backing:
+        wanted = sorted({each.resource for each in requests})
+        return tuple((resource, self.classes[resource]) for resource in wanted if resource in self.classes)
+
     def _total_free(self, resource: str, rows: Rows) -> int:
         if criteria := self.criteria(resource):
-            numbers = np.arange(self._nodes.size)[rows][self.uncounted(resource, rows)]
+            uncounted = self._nodes.present[rows] & self.uncounted(resource, rows)
+            numbers = np.arange(self._nodes.size)[rows][uncounted]
             return self._inventory.total_room(criteria, numbers)
         return 0
 
     def _resolve(self) -> None:
         """Of two classes with one name for their resource the newer wins, and then the first by name."""
+        self._backing.cache_clear()
         by_name = sorted(self._store, key=lambda each: each["metadata"]["name"], reverse=True)
         self.classes = {
             resource: each["metadata"]["name"]
@@ -97,7 +106,9 @@ class Translation(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def translate(wanted: tuple[ScalarRequest, ...], backing: Backing) -> Translation:
+def _translate(wanted: tuple[ScalarRequest, ...], backing: Backing, may_borrow: bool) -> Translation:
+    if not may_borrow:
+        wanted = tuple(each._replace(is_transient=False) for each in wanted)
     requests: list[Json] = []
     mappings: list[Json] = []
     for resource, class_name in backing:

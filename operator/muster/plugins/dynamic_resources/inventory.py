@@ -101,9 +101,12 @@ class Inventory(Index):
             counts[rows] if isinstance(rows, slice) else counts.take(rows, axis=0)
         )  # Several times as fast.
         if self._shared:
-            key, count = ("shared devices", criteria, self._nodes.size), partial(self._count_shared, criteria)
-            counts = counts + self._memo.column(key, self._shared_changes, count).values[rows]
+            counts = counts + self._shared_counts(criteria)[rows]
         return Supply(*counts.T)
+
+    def reaches_beyond_a_node(self, criteria: Criteria) -> bool:
+        """Whether any device that bears on the criteria is within the reach of more than its own node."""
+        return bool(self._shared) and bool(self._shared_counts(criteria).any())
 
     def counts_on(self, criteria: Criteria, row: int) -> tuple[int, ...]:
         """What `supply` says of one row, without the cost of arrays."""
@@ -131,10 +134,12 @@ class Inventory(Index):
 
     def hold(self, holdings: Iterable[Holding], change: int, row: int | None) -> None:
         """`row` is known to have changed in any case."""
+        here = "" if row is None else self._nodes.infos[row].name
         for holding in holdings:
             offer = self._offers.get(holding.device)
-            self.usage.change(holding, offer, change)
-            if offer:
+            is_felt = self.usage.change(holding, offer, change)
+            # A second holder frees nothing, but it changes who would have to go.
+            if offer and (is_felt or offer.affected != (here,)):
                 self._touch(offer.affected, row)
 
     def touch(self, holdings: Iterable[Holding]) -> None:
@@ -156,6 +161,10 @@ class Inventory(Index):
 
         key = ("local devices", criteria, self._nodes.size)
         return self._memo.column(key, self._local_changes, count).values
+
+    def _shared_counts(self, criteria: Criteria) -> Vector:
+        key, count = ("shared devices", criteria, self._nodes.size), partial(self._count_shared, criteria)
+        return self._memo.column(key, self._shared_changes, count).values
 
     def _count_shared(self, criteria: Criteria, rows: Rows) -> Vector:
         counts = np.zeros((len(self._nodes.present[rows]), len(Supply._fields)), np.int64)

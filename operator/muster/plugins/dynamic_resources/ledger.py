@@ -59,6 +59,8 @@ class Ledger(LingeringIndex):
         self._claims: dict[tuple[str, str], Claim] = {}
         self._reserved: dict[str, list[Claim]] = {}
         """By the consumer's UID."""
+        self._unplaced: dict[str, None] = {}
+        """Those of the consumers that have no placement."""
         self._absent: set[str] = set()
         """The pods that a transaction has removed on trial."""
         cluster.stores["ResourceClaim"].subscribe(self._claim_changed)
@@ -80,8 +82,7 @@ class Ledger(LingeringIndex):
         return bool(shape.scalar_requests and (self._extended.backing(pod) or pod.uid in self._generated))
 
     def consumers(self) -> Iterable[str]:
-        """The UIDs for which any claim is reserved."""
-        return self._reserved.keys()
+        return self._unplaced.keys()
 
     @contextmanager
     def without(self, uids: Iterable[str]) -> Iterator[None]:
@@ -138,6 +139,7 @@ class Ledger(LingeringIndex):
         uid = placement.pod.uid
         if uid in self._reserved or NAME in placement.choices:
             self._absent.discard(uid)
+            self._unplaced.pop(uid, None)
             for claim, allocation in placement.choices.get(NAME, {}).items():
                 claim.planned[uid] = allocation
             self._count(placement)
@@ -150,6 +152,8 @@ class Ledger(LingeringIndex):
                 self._absent.add(uid)
             for claim in placement.choices.get(NAME, ()):
                 del claim.planned[uid]
+            if uid in self._reserved:
+                self._unplaced[uid] = None
             self._counted.remove(uid)
             self.claimants.add(placement.row, -1)
             self._moved(placement)
@@ -209,6 +213,7 @@ class Ledger(LingeringIndex):
             self._reserved[uid].remove(claim)
             if not self._reserved[uid]:
                 del self._reserved[uid]
+                self._unplaced.pop(uid, None)
         self._file_by_owner(claim, manifest)
         claim.manifest = manifest
         claim.consumers = tuple(each["uid"] for each in status.get("reservedFor") or ())
@@ -216,6 +221,8 @@ class Ledger(LingeringIndex):
             self._reserved.setdefault(uid, []).append(claim)
             if placement := self._placements.get(uid):
                 self._count(placement)
+            else:
+                self._unplaced[uid] = None
         stored = None if status.get("allocation") is None else Allocation.parse(status["allocation"])
         if claim.stored and claim.stored != stored:
             claim.freed_in = _version(manifest)

@@ -1,5 +1,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,6 @@ from muster.framework import (
     CycleState,
     Diagnosis,
     Duration,
-    FilterPlugin,
     Handle,
     Hint,
     Model,
@@ -37,6 +37,7 @@ from muster.framework import (
     unresolvable,
     unschedulable,
 )
+from muster.framework.planning import Likeness, LikenessFilter
 from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources import conditions
 from muster.plugins.dynamic_resources.allocation import Allocation
@@ -91,7 +92,7 @@ class DynamicResources(
     BuiltInPlugin,
     PreEnqueuePlugin,
     PreFilterPlugin,
-    FilterPlugin,
+    LikenessFilter,
     PostFilterPlugin,
     PreScorePlugin,
     ScorePlugin,
@@ -129,6 +130,14 @@ class DynamicResources(
             return self._claims_of(pod).key
         except NotReady:
             return pod.uid
+
+    def likeness(self, pods: Sequence[Pod]) -> list[Likeness]:
+        ready: dict[Pod, PodClaims] = {}
+        for pod in pods:
+            with suppress(NotReady):
+                ready[pod] = self._claims_of(pod)
+        users = Counter([use.reference.claim for each in ready.values() for use in each.uses])
+        return [ready[pod].likeness(users) if pod in ready else Likeness(pod.uid, False) for pod in pods]
 
     def _claims_of(self, pod: Pod) -> PodClaims:
         return PodClaims(pod, self.cluster, self._allocator)

@@ -1,13 +1,16 @@
 """All that one pod asks of devices, by claims and by extended resources, sorted out for each node."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
+from muster.framework.planning import Likeness
 from muster.objects.pod import Pod
 from muster.plugins.dynamic_resources.allocation import Allocation
 from muster.plugins.dynamic_resources.allocator import Allocator, Need
 from muster.plugins.dynamic_resources.demand import Demand, Demands, NoSuchClass, Unfit
-from muster.plugins.dynamic_resources.extended import Backing, ExtendedResources, translate
+from muster.plugins.dynamic_resources.extended import Backing, ExtendedResources
 from muster.plugins.dynamic_resources.generated import PlannedClaim
 from muster.plugins.dynamic_resources.ledger import Claim, Ledger
 from muster.plugins.dynamic_resources.references import NotReady, Reference, references
@@ -67,17 +70,28 @@ class PodClaims:
         ]
         return (*uses, self.backing and (self.backing, self._pod.shape.scalar_requests), self._left)
 
+    def likeness(self, users: Mapping[Claim, int]) -> Likeness:
+        """`users` counts the pods of this one's unit that name each claim."""
+        needs = self._extended_needs()
+        key: list[Hashable] = [self._left, *(need.demand for need in needs)]
+        key += [(self.backing, self._pod.shape.scalar_requests)] if self.backing else []
+        demands, is_local = [need.demand for need in needs], self._left is None
+        for (name, claim, _), demand in self.uses:
+            if demand and users[claim] == 1 and not claim.stored and claim.planned.keys() <= {self._pod.uid}:
+                key.append((name, demand))
+                demands.append(demand)
+            else:
+                key.append(claim)
+                is_local = False
+        return Likeness(tuple(key), is_local and all(map(self._allocator.is_local, demands)))
+
     @property
     def has_alternatives(self) -> bool:
         return any(demand and demand.has_alternatives for _, demand in self.uses)
 
     def prepare(self) -> None:
         """Evaluates the selectors of all that the pod may need. Raises AllocationError."""
-        needs = self.sort()[1]
-        for backed in self.backing:
-            if isinstance(planned := self._plan((backed,)), Need):
-                needs.append(planned)
-        self._allocator.prepare(needs)
+        self._allocator.prepare(self.sort()[1] + self._extended_needs())
 
     def sort(self) -> tuple[dict[Claim, Allocation], list[Need]]:
         """Of the claims that the pod names, those that have devices just now, and the others."""
@@ -126,18 +140,25 @@ class PodClaims:
         groups: list[tuple[Backing, Mask]] = [((), self._nodes.present[rows])]
         for backed in self.backing:
             uncounted = self._extended.uncounted(backed[0], rows)
+            if isinstance(uncounted, bool):
+                groups = [((*backing, backed), within) for backing, within in groups]
+                continue
             halves = (
                 half
                 for backing, within in groups
                 for half in ((backing, within & ~uncounted), ((*backing, backed), within & uncounted))
             )
-            groups = [half for half in halves if half[1].any()]
+            groups = [half for half in halves if np.count_nonzero(half[1])]
         return groups
+
+    def _extended_needs(self) -> list[Need]:
+        """One for each resource, as if it were the only one. Together they have every request of any node."""
+        return [need for backed in self.backing if isinstance(need := self._plan((backed,)), Need)]
 
     def _plan(self, backing: Backing) -> Need | str:
         """The claim to make for these resources, or why there can be none."""
         if backing not in self._planned:
-            claim = PlannedClaim(self._pod, translate(self._pod.shape.scalar_requests, backing))
+            claim = PlannedClaim(self._pod, self._extended.translate(self._pod, backing))
             try:
                 self._planned[backing] = Need(_EXTENDED, claim, self._demands.of(claim.manifest), True)
             except (NoSuchClass, Unfit) as error:

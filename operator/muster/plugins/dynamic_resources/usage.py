@@ -37,14 +37,18 @@ class Usage:
         """By the key of a Draw."""
         self._holders: dict[Holding, int] = {}
 
-    def change(self, holding: Holding, offer: Offer | None, change: int) -> None:
-        """One claim more (1) or fewer (-1) has the holding. `offer` is None if no pool lists the device."""
+    def change(self, holding: Holding, offer: Offer | None, change: int) -> bool:
+        """One claim more (1) or fewer (-1) has the holding. Returns whether that changes what is free.
+
+        `offer` is None if no pool lists the device.
+        """
         if not _count(self._holders, holding, change):
-            return
+            return False
         if holding.share:
             self._draw((((holding.device, name), amount) for name, amount in holding.share.consumed), change)
         if _count(self.in_use, holding.device, change) and offer and offer.counters:
             self._draw((each[:2] for each in offer.counters), change)
+        return True
 
     def offered(self, offer: Offer, change: int) -> None:
         """A pool has begun (1) or ceased (-1) to list the device, and so to say what it consumes."""

@@ -95,10 +95,12 @@ class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, ResourceFilter, PreScoreP
     def filter(self, state: CycleState, pod: Pod, rows: Rows) -> Iterator[Rejection]:
         backed = self._backed(pod) if self._extended.classes else ()
         for resource, amount in self._checked(pod):
+            if resource in backed and not self.nodes.is_offered(resource):
+                continue
             columns = self.nodes.resource(resource)
             short = columns.free[rows] < amount
             if resource in backed:
-                short &= ~self._extended.uncounted(resource, rows)
+                short &= columns.allocatable[rows] > 0
             if not np.count_nonzero(short):
                 continue
             if resource == PODS:
@@ -115,7 +117,7 @@ class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, ResourceFilter, PreScoreP
         for resource, amount in self._checked(pod):
             copies.append(self.nodes.resource(resource).free[rows] // amount)
             if resource in backed:
-                copies[-1][self._extended.uncounted(resource, rows)] = LIMIT
+                copies[-1] = np.where(self._extended.uncounted(resource, rows), LIMIT, copies[-1])
         fewest: Vector = np.minimum.reduce(copies)
         return fewest
 
