@@ -39,7 +39,7 @@ def refusal(text):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_encodings_and_line_endings_change_neither_values_nor_lines(tmp_path, encoding, newline):
     path = tmp_path / "pod.yaml"
     path.write_text(TEXT, encoding=encoding, newline=newline)

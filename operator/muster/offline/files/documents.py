@@ -112,9 +112,10 @@ def _text(stream: BinaryIO, source: str) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise _too_large(source)
     try:
+        # These are the encodings of JSON and of YAML 1.2. libyaml lacks UTF-32, and UTF-16 without a mark.
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{source}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
     # Files that were joined with `cat` each bring their own byte order mark.
     return text.replace("\n\ufeff", "\n")
