@@ -3,7 +3,7 @@ BIN := .venv/bin
 ROUNDS ?= 10
 BASE_IMAGE ?= docker.io/library/python:3.11-slim
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay faults soak test-alerts test-image
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay packing faults soak test-alerts test-image
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -57,6 +57,9 @@ bench: .venv/installed  ## Race kube-scheduler. ARGS=--help lists the options.
 
 replay: .venv/installed  ## Large gangs among small jobs, with and without reservation, in virtual time.
 	$(BIN)/python -m benchmarks.replay $(ARGS)
+
+packing: .venv/installed  ## The GPUs that profiles allocate on Alibaba's traces, which are in the folder DATA.
+	$(BIN)/python -m benchmarks.packing "$(or $(DATA),$(error give DATA=FOLDER, as docs/packing.md describes))" $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -12,12 +12,14 @@ from benchmarks.scene import node, pod
 from muster.offline.cluster.timing import ARRIVAL_SECONDS, RUN_SECONDS
 from muster.sandbox.nodes import Manifest
 
+Row = dict[str, str]
+
 
 def manifests(folder: Path, fill: bool) -> Iterator[Manifest]:
     """A share of a GPU counts as a whole one."""
-    for index, row in enumerate(_rows(folder / "nodes.csv")):
+    for index, row in enumerate(rows(folder / "nodes.csv")):
         yield node(index, f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", int(row["gpu"]))
-    for index, row in enumerate(_rows(folder / "pods.csv")):
+    for index, row in enumerate(rows(folder / "pods.csv")):
         requests = (f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", int(row["num_gpu"]))
         task = pod(index, *requests, restartPolicy="Never")
         created = int(row["creation_time"])
@@ -27,7 +29,7 @@ def manifests(folder: Path, fill: bool) -> Iterator[Manifest]:
         yield task
 
 
-def _rows(path: Path) -> list[dict[str, str]]:
+def rows(path: Path) -> list[Row]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 

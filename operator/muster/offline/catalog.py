@@ -18,9 +18,9 @@ from muster.plugins.registry import built_in
 _PREAMBLE = f"""\
 # Plugin reference
 
-These are the built-in plugins, in the order in which they run. A profile starts with all of them enabled,
-and sets their arguments under `pluginConfig`. `muster plugins` lists the same, with any that
-[packages add](writing-plugins.md). The defaults are those of Kubernetes {NEWEST};
+These are the built-in plugins, in the order in which they run. A profile starts with all of them enabled
+but [GpuFragmentation](packing.md), and sets their arguments under `pluginConfig`. `muster plugins` lists the
+same, with any that [packages add](writing-plugins.md). The defaults are those of Kubernetes {NEWEST};
 [earlier releases](releases.md) differ a little.
 
 ```sh

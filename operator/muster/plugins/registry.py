@@ -13,6 +13,7 @@ from muster.plugins.coscheduling import Coscheduling
 from muster.plugins.default_binder import DefaultBinder
 from muster.plugins.default_preemption import DefaultPreemption
 from muster.plugins.dynamic_resources.plugin import DynamicResources
+from muster.plugins.gpu_fragmentation.plugin import GpuFragmentation
 from muster.plugins.image_locality import ImageLocality
 from muster.plugins.inter_pod_affinity import InterPodAffinity
 from muster.plugins.node_affinity import NodeAffinity
@@ -59,6 +60,7 @@ _DEFAULTS: dict[type[Plugin], int] = {
     NodeDeclaredFeatures: 0,
     Coscheduling: 0,
 }
+_OFF_BY_DEFAULT: tuple[type[Plugin], ...] = (GpuFragmentation,)
 
 
 def _defaults(release: Release) -> list[PluginRef]:
@@ -73,7 +75,7 @@ def _defaults(release: Release) -> list[PluginRef]:
 
 def built_in(*others: type[Plugin], release: Release = BASELINE) -> Registry:
     """The built-in plugins, and `others`, which are off until a profile enables them."""
-    plugins = {plugin.name: plugin for plugin in (*_DEFAULTS, *others)}
+    plugins = {plugin.name: plugin for plugin in (*_DEFAULTS, *_OFF_BY_DEFAULT, *others)}
     return Registry(plugins, _defaults(release), release=release)
 
 

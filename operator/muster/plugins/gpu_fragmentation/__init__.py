@@ -1,0 +1,1 @@
+"""The GpuFragmentation plugin."""
