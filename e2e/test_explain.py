@@ -13,8 +13,8 @@ from e2e.harness.random_states import CLASSES, random_nodes, random_pod, random_
 from muster.offline.cluster.live import read_cluster
 from muster.offline.cluster.scenario import compose
 from muster.offline.explain.explanation import explain
-from muster.offline.explain.subjects import brought_by
-from tests.builders import manifest, node, pod, pod_group
+from muster.offline.explain.subjects import brought_by, finder
+from tests.builders import deployment, job, manifest, node, pod, pod_group, stateful_set
 from tests.offline.scenes import documents
 
 
@@ -120,3 +120,11 @@ def test_it_says_what_the_user_may_not_read(cluster, control_plane):
     assert "You may list pods only in the namespace default" in output
     assert "You may not list schedulingprofiles.scheduling.muster.dev" in output
     assert cluster.get("Pod", "web") == before
+
+
+def test_a_workload_is_found_through_its_real_controllers(cluster, controllers):
+    cluster.create(job("a", 1), deployment("a", 2), stateful_set("a", 3, podManagementPolicy="Parallel"))
+    cluster.wait(lambda: len(cluster.list("Pod", "default")) == 6)
+    scenario = compose([], read_cluster(cluster.kubeconfig, None, None).objects)
+    for kind, count in {"job": 1, "deployment": 2, "statefulset": 3}.items():
+        assert len(finder(kind)(scenario, "default", "a")[f"{kind} default/a"]) == count
