@@ -244,10 +244,11 @@ def _comparable(allocation):
         for each in devices.get("config", ())
         for request in each.get("requests") or [None]
     }
-    # A share's ID is arbitrary, and an amount has many spellings.
+    # A share's ID is arbitrary, an amount has many spellings, and tolerations are copied only after 1.34.
     results = [
         each
         | {
+            "tolerations": None,
             "shareID": "shareID" in each,
             "consumedCapacity": {
                 name: nanos(amount) for name, amount in each.get("consumedCapacity", {}).items()

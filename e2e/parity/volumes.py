@@ -230,3 +230,10 @@ class Capacities(Volumes):
         for field in ("affinity", "nodeSelector", "topologySpreadConstraints"):
             pod["spec"].pop(field, None)
         return [each for _ in range(self.rng.randint(1, 3)) for each in self._add_volume(pod, self._delayed)]
+
+    def _free_volume(self, **fields):
+        """No two have the same size. kube-scheduler takes any of equals, which bears on the next claim."""
+        volume = super()._free_volume(**fields)
+        gibibytes = int(volume["spec"]["capacity"]["storage"].removesuffix("Gi"))
+        volume["spec"]["capacity"]["storage"] = f"{gibibytes * 1024 + next(self._serial)}Mi"
+        return volume
