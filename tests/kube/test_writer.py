@@ -221,3 +221,13 @@ def test_the_events_that_are_dropped_are_those_of_the_longest_line(runner):
     bench.fill(EVENT, "noisy", 20)
     bench.fill(EVENT, "quiet", 2)
     assert bench.by_line() == {"noisy": 4, "quiet": 2}
+
+
+def test_events_yield_to_their_own_namespaces_binds_even_if_those_are_slow(runner):
+    bench = Bench(runner)
+    bench.submit(BIND, ("bind", 0), line="a")
+    bench.linger()
+    bench.submit(EVENT, *(("event", number) for number in range(5)), line="a")
+    assert bench.by_line() == {"bind": 1, "event": 1}
+    bench.finish(("bind", 0))
+    assert bench.by_line() == {"event": 5}

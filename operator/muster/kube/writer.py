@@ -62,7 +62,8 @@ class Writer:
 
     Jobs wait in lines, usually one for each namespace and precedence, which take turns at `concurrency`
     slots. No job gets a slot that one of higher precedence could take. Statuses and Events never take more
-    than half of the slots, and Events go one at a time while a bind has one.
+    than half of the slots, and Events go one at a time while a bind has one, or their own namespace has
+    binds to do.
 
     A slow job gives up its slot, and a slow line needs none: the slow lines divide an allowance of their own,
     with one job each at least. A line starts with a few jobs at once, and may run one more for each that
@@ -193,6 +194,7 @@ class Writer:
         line = self._lines[precedence].get(name)
         if line is None:
             line = self._lines[precedence][name] = _Line(precedence, name, _FIRST_WINDOW)
+            self._file_events_behind(line)
         line.queue[key] = job
         self._queued[key] = line
         self._file(line)
@@ -281,7 +283,9 @@ class Writer:
     def _file(self, line: _Line) -> None:
         """After any change to a line: list it as ready or not, and forget it if it is empty."""
         limit = line.window
-        if line.is_slow:
+        if line.precedence is _EVENT and line.name in self._lines[_BIND]:
+            limit = 1  # On an overloaded server every line is slow, and binds must still come first.
+        elif line.is_slow:
             allowance = self._concurrency * _SLOW_FRACTIONS[line.precedence]
             limit = min(limit, max(1, int(allowance / self._slow_lines[line.precedence])))
         if line.queue and line.running < limit:
@@ -291,6 +295,11 @@ class Writer:
         if not (line.queue or line.running):
             self._set_slow(line, False)
             del self._lines[line.precedence][line.name]
+            self._file_events_behind(line)
+
+    def _file_events_behind(self, line: _Line) -> None:
+        if line.precedence is _BIND and (events := self._lines[_EVENT].get(line.name)):
+            self._file(events)
 
     def _turns_of(self, line: _Line) -> OrderedDict[_Line, None]:
         return self._ready_slow if line.is_slow else self._ready[line.precedence]
