@@ -185,7 +185,9 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         sums: dict[str, Vector] = {}
         for key, weight, counts in parts:
             if key in self._topology_keys:
-                part = np.multiply(counts.column(self.nodes.size), weight, dtype=np.int64)
+                part: NDArray[Any] = counts.column(self.nodes.size)
+                if weight != 1:
+                    part = np.multiply(part, weight, dtype=np.int64)
                 sums[key] = sums[key] + part if key in sums else part
         return sums
 

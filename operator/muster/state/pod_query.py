@@ -33,6 +33,9 @@ class PodQuery(Struct, frozen=True, cache_hash=True, dict=True):
             return 0
         if len(self.selectors) > _FEW_SELECTORS:
             return self._tally.count(pod, namespace_labels)
+        if len(self.selectors) == 1:
+            selects = self.selectors[0].matches(pod.namespace, pod.labels, namespace_labels)
+            return (self.weights[0] if self.weights else 1) if selects else 0
         total = 0
         for position, selector in enumerate(self.selectors):
             if selector.matches(pod.namespace, pod.labels, namespace_labels):
