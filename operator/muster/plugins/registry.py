@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
 
@@ -100,9 +101,18 @@ def _load() -> tuple[dict[str, type[Plugin]], dict[str, str]]:
                 )
             if plugin.name != entry.name:
                 raise TypeError(f"{entry.value} is named {plugin.name}, unlike its entry point")
+            _check_watches(plugin, plugins.values())
             if plugins.setdefault(plugin.name, plugin) is not plugin:
                 raise TypeError(f"{entry.value} has the name of another plugin")
         except Exception as error:
             broken[entry.name] = str(error)
             log.warning("Cannot load the plugin %s: %s", entry.name, error)
     return plugins, broken
+
+
+def _check_watches(plugin: type[Plugin], others: Iterable[type[Plugin]]) -> None:
+    """Stores and events go by the name of a kind, so two API groups cannot share one."""
+    groups = {watch.kind: watch.api_version.rpartition("/")[0] for other in others for watch in other.watches}
+    for watch in plugin.watches:
+        if groups.get(watch.kind, group := watch.api_version.rpartition("/")[0]) != group:
+            raise TypeError(f"another plugin watches a {watch.kind} that is not of {watch.api_version}")
