@@ -1,78 +1,33 @@
 """`python -m benchmarks.core`: how the cost of deciding grows, with no API server in the way.
 
-Figures are CPU time, and the best of five. The first few pods, which build columns and counts, are not timed.
+Figures are CPU time. The first few pods, which build columns and counts, are not timed.
 """
 
 import gc
-import random
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from benchmarks import workloads
+from benchmarks import full_cluster, planning, workloads
+from benchmarks.driver import Driver
 from benchmarks.scene import Replicas, Scene, node, node_name, nodes, pod
 from benchmarks.workloads import Inputs, group, members
-from muster.engine import Bind, Scheduler
-from muster.objects.group import PodGroup
-from muster.objects.node import Node
-from muster.objects.pod import Pod
-from muster.plugins.registry import built_in
-from muster.reconcile.profiles import Policy
-from muster.sandbox.nodes import Manifest
 
 DECISIONS = 2000
 UNTIMED = 50
 REPEATS = 5
-
-
-class Core:
-    """A scheduler whose bindings succeed at once."""
-
-    def __init__(self, scene: Scene) -> None:
-        registry = built_in()
-        self.scheduler = Scheduler(registry, lambda: 0.0, random.Random(0))
-        self.placed = 0
-        Policy(self.scheduler, registry)
-        self.add(scene.objects)
-        self.add(each.manifest(*place) for each in scene.running for place in enumerate(each.nodes))
-        self.run()
-        gc.freeze()
-
-    def add(self, manifests: Iterable[Manifest]) -> None:
-        for manifest in manifests:
-            kind, metadata = manifest["kind"], manifest["metadata"]
-            uid = f"{kind}/{metadata.get('namespace')}/{metadata['name']}"
-            manifest = manifest | {"metadata": metadata | {"uid": uid}}
-            if kind == "Pod":
-                self.scheduler.update_pod(Pod.parse(manifest))
-            elif kind == "Node":
-                self.scheduler.update_node(Node.parse(manifest))
-            elif kind == "PodGroup":
-                self.scheduler.update_group(PodGroup.parse(manifest))
-            elif kind in self.scheduler.watched:
-                self.scheduler.update_object(kind, manifest)
-
-    def run(self) -> float:
-        """The CPU seconds until there is nothing left to do."""
-        started = time.process_time()
-        while self.scheduler.step():
-            for decision in self.scheduler.take_decisions():
-                if isinstance(decision, Bind):
-                    self.placed += len(decision.assignments)
-                    for assignment in decision.assignments:
-                        self.scheduler.bound(assignment)
-        return time.process_time() - started
+QUEUES = ((100, 50, 0), (1000, 0, 20_000), (1000, 1000, 20_000), (1000, 10_000, 200_000))
+GANG_SIZES = (60, 600)
 
 
 def seconds(scene: Scene) -> float:
     """To find a node for one pod of the scene, on average."""
 
     def once() -> float:
-        core = Core(scene)
+        core = Driver(scene)
         core.add(scene.pods[:UNTIMED])
         core.run()
         core.add(scene.pods[UNTIMED:])
@@ -117,15 +72,48 @@ GROWTH: dict[str, tuple[Callable[[int], Scene], int]] = {
 }
 
 
-def main(
-    only: Annotated[str, typer.Argument(help="Run only the rows whose name has this in it.")] = "",
-) -> None:
-    """Print the table as Markdown."""
+def growth(only: str) -> None:
     print("| What grows tenfold | From | Microseconds a decision | After | Ratio |\n|---|---|---|---|---|")
     for name, (scene, size) in GROWTH.items():
         if only in name:
             before, after = (1e6 * seconds(scene(each)) for each in (size, 10 * size))
             print(f"| {name} | {size:,} | {before:.0f} | {after:.0f} | {after / before:.1f} |", flush=True)
+
+
+def queues() -> None:
+    decision = seconds(backlog(workloads.basic, 1000))
+    print(f"An ordinary decision on 1,000 nodes takes {1e6 * decision:.0f} microseconds.\n")
+    print(
+        "| Full nodes | Gangs waiting | Lone pods waiting "
+        "| A completion, in decisions | Its attempts | A new node label, in decisions |"
+    )
+    print("|--:|--:|--:|--:|--:|--:|")
+    for count, gangs, pods in QUEUES:
+        costs = full_cluster.costs(count, gangs, pods, completions=min(2 * count, 1000))
+        figures = f"{costs.completion / decision:.1f} | {costs.attempts:.2f} | {costs.label / decision:.1f}"
+        print(f"| {count:,} | {gangs:,} | {pods:,} | {figures} |", flush=True)
+
+
+def gangs() -> None:
+    small, large = GANG_SIZES
+    print(f"| A gang that | Milliseconds for {small} members | For {large} | Ratio |\n|---|--:|--:|--:|")
+    for name, scene in planning.SCENES.items():
+        before, after = (1e3 * min(planning.seconds(scene(size)) for _ in range(3)) for size in GANG_SIZES)
+        print(f"| {name} | {before:.0f} | {after:.0f} | {after / before:.1f} |", flush=True)
+
+
+def main(
+    only: Annotated[
+        str, typer.Argument(help="queues, gangs, or text in the names of some rows of growth.")
+    ] = "",
+) -> None:
+    """Print the tables as Markdown."""
+    if only not in ("queues", "gangs"):
+        growth(only)
+    for table in (queues, gangs):
+        if only in ("", table.__name__):
+            print()
+            table()
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ class World:
         """Changes that the scheduler has yet to hear of."""
         self.profiles = {"muster": {}} | (profiles or {})
         self.refuses = lambda verb, name: False
-        """Whether the API server refuses to "dry-run", "bind" or "evict" a pod."""
+        """Whether the API server refuses a pod its "dry-run", "bind", "dry-run eviction" or "evict"."""
         self.controllers = []
         """Functions of the world that run while PreBind waits."""
         self.extender = None
@@ -235,6 +235,11 @@ class World:
                 self._evict(decision)
             case engine.ReportPod():
                 self._report(decision)
+            case engine.Nominate(pod=pod, node_name=node_name):
+                stored = self.stored(pod)
+                if stored and stored["metadata"]["resourceVersion"] == pod.resource_version:
+                    stored.setdefault("status", {})["nominatedNodeName"] = node_name
+                    self.store(stored)
             case engine.ReportGroup(group=group, status=status):
                 stored = self.objects.get((group.api_version, "PodGroup", *group.key[:2]))
                 if stored and stored["metadata"]["uid"] == group.uid:
@@ -269,6 +274,10 @@ class World:
             return self.scheduler.eviction_failed(victims, None)
         for report in evict.nominations:
             self._report(report, regardless=True)
+        if any(self.refuses("dry-run", pod.name) for pod, _ in evict.bindings):
+            return self.scheduler.eviction_failed(victims, "the binding would be refused")
+        if refused := [victim for victim in victims if self.refuses("dry-run eviction", victim.name)]:
+            return self.scheduler.eviction_failed(victims, "the eviction would be refused", refused)
         if any(self.refuses("evict", victim.name) for victim in victims):
             return self.scheduler.eviction_failed(victims, "the eviction was refused")
         for victim in evict.victims:

@@ -7,9 +7,10 @@ import pytest
 from e2e.harness.drill import BINDING, EVICTION, full_cluster, gang, members, slots
 from e2e.servers.proxy import Proxy
 from muster.kube.errors import ApiError
-from tests.builders import manifest, node, pod
+from tests.builders import manifest, node, pod, priority_class
 
 ADMISSION = "admissionregistration.k8s.io/v1"
+PODS = "/api/v1/namespaces/default/pods"
 
 
 @pytest.mark.parametrize("fault", [Proxy.throttle, Proxy.fail, Proxy.lose_reply])
@@ -125,36 +126,66 @@ def test_a_member_bound_to_a_node_that_has_gone_is_replaced(cluster, drill):
 
 
 @pytest.fixture
-def refuse_binding(cluster):
-    """refuse_binding(name) waits until admission denies that Binding, and returns a way to relent."""
+def refuse(cluster):
+    """Waits until admission denies a request about the pod `name`, and returns a way to relent."""
 
-    def denies(name):
-        body = {"metadata": {"name": name}, "target": {"name": "node-0"}}
-        try:
-            cluster.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding?dryRun=All", body)
-        except ApiError as error:
-            return error.status == 422
-        return False
+    def refuse(name, operation, resource, *dry_run):
+        def denies():
+            try:
+                cluster.request(*dry_run)
+            except ApiError as error:
+                return error.status == 422
+            return False
 
-    def refuse(name):
-        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}
         policy = {
-            "matchConstraints": {"resourceRules": [rule | {"resources": ["pods/binding"]}]},
-            "validations": [{"expression": f"object.metadata.name != '{name}'", "message": "not this one"}],
+            "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": f"request.name != '{name}'", "message": "not this one"}],
         }
-        binding = manifest(
-            ADMISSION,
-            "ValidatingAdmissionPolicyBinding",
-            "refuse",
-            spec={"policyName": "refuse", "validationActions": ["Deny"]},
-        )
+        enforced = {"policyName": "refuse", "validationActions": ["Deny"]}
+        binding = manifest(ADMISSION, "ValidatingAdmissionPolicyBinding", "refuse", spec=enforced)
         cluster.create(manifest(ADMISSION, "ValidatingAdmissionPolicy", "refuse", spec=policy), binding)
-        cluster.wait(lambda: denies(name))
-        return lambda: (cluster.delete(binding, "refuse"), cluster.wait(lambda: not denies(name)))
+        cluster.wait(denies)
+        return lambda: (cluster.delete(binding, "refuse"), cluster.wait(lambda: not denies()))
 
     if b"ValidatingAdmissionPolicy" not in cluster.request("GET", f"/apis/{ADMISSION}"):
         pytest.skip("needs Kubernetes 1.30")
     return refuse
+
+
+@pytest.fixture
+def refuse_binding(refuse):
+    def refuse_binding(name):
+        body = {"metadata": {"name": name}, "target": {"name": "node-0"}}
+        return refuse(name, "CREATE", "pods/binding", "POST", f"{PODS}/{name}/binding?dryRun=All", body)
+
+    return refuse_binding
+
+
+def test_other_victims_are_found_before_any_goes_if_admission_protects_one(cluster, kubelet, drill, refuse):
+    # It has the lowest priority, so it is the first choice.
+    protected = pod("protected", cpu="1", node="node-3", priority_class="lowest")
+    cluster.create(*full_cluster(3), node("node-3", cpu="1"), priority_class("lowest", -1), protected)
+    relent = refuse("protected", "DELETE", "pods", "DELETE", f"{PODS}/protected", {"dryRun": ["All"]})
+    replica = drill.start()
+    cluster.create(*gang("urgent", 3, priority_class="high"))
+    cluster.wait_bound(*members("urgent", 3))
+    assert drill.evicted() == ["low-0", "low-1", "low-2"]
+    assert not cluster.condition("Pod", "protected", "DisruptionTarget")
+    assert "not this one" in replica.process.logs()
+    relent()
+
+
+def test_nobody_is_evicted_for_a_gang_that_admission_would_not_bind(cluster, kubelet, drill, refuse_binding):
+    cluster.create(*full_cluster(2), *gang("urgent", 2, priority_class="high"))
+    relent = refuse_binding("urgent-1")
+    proxy = drill.start().proxy
+    cluster.wait(lambda: proxy.seen("POST", "/binding$")[1].status == 422)
+    cluster.wait(lambda: "not this one" in cluster.condition("PodGroup", "urgent", "Scheduled")["message"])
+    assert not proxy.writes("/pods/low-")
+    relent()
+    cluster.wait_bound(*members("urgent", 2))
+    drill.check()
 
 
 def test_no_member_is_bound_while_admission_refuses_a_role(cluster, drill, refuse_binding):

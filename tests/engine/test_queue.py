@@ -108,13 +108,13 @@ def test_a_pod_that_a_plugin_turned_down_for_unseen_reasons_is_retried_on_a_time
     assert world.advance(1).bound()
 
 
-def test_one_freed_slot_costs_two_attempts_however_many_alike_pods_wait():
+def test_one_freed_slot_costs_one_attempt_however_many_alike_pods_wait():
     world = World(*slots(1), *running("old", 1), *members(None, 2000, prefix="waiting", gpus=1))
     attempts = world.attempts
     assert list(world.delete("old-0").bound()) == ["waiting-0"]
-    assert world.attempts == attempts + 2
+    assert world.attempts == attempts + 1
     assert list(world.add(pod("fits", cpu=1)).bound("fits")) == ["fits"]
-    assert world.attempts == attempts + 3
+    assert world.attempts == attempts + 2
     assert_nothing_is_left(world)
 
 

@@ -55,7 +55,6 @@ def test_other_pods_need_none(spec):
     assert Hearing(pod("p", **spec), node("old"), release=Release(36)).feasible == ["old"]
 
 
-@pytest.mark.xfail(strict=True, reason="the engine does not take declared features for a change to a node")
 def test_a_pod_is_retried_when_a_kubelet_gains_its_feature():
     world = World(node("a"), pod("p", containers=[RESTARTS_ALL]), release=Release(36))
     assert world.add(declaring("a", RESTART_ALL)).bound() == {"p": "a"}

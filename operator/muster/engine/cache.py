@@ -1,9 +1,10 @@
 """Bound and assumed pods come and go through here, as through kube-scheduler's cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.releases import PendingReleases
+from muster.engine.holds.reservations import Reservations
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.framework import events
 from muster.framework.events import ClusterEvent
@@ -20,12 +21,14 @@ class PodCache:
         cluster: Cluster,
         queue: SchedulingQueue,
         holds: Holds,
+        reservations: Reservations,
         releases: PendingReleases,
         now: Callable[[], float],
     ) -> None:
         self._cluster = cluster
         self._queue = queue
         self._holds = holds
+        self._reservations = reservations
         self._releases = releases
         self._now = now
         cluster.on_release = self._released
@@ -41,7 +44,8 @@ class PodCache:
             self.remove(placement)
         self._cluster.add(Placement(pod, row, self._now()))
         self._queue.announce(ClusterEvent(events.ASSIGNED_POD_ADD, None, pod))
-        self.disturbed(row)
+        for hold in self._holds.on([row]):
+            self._holds.disturb(hold)
 
     def remove(self, placement: Placement) -> None:
         """Take a pod off its node for good."""
@@ -61,22 +65,31 @@ class PodCache:
             self._queue.opened(rows, events.ASSIGNED_POD_ADD)
 
     def opened(self, row: int, event_name: str, lasting: bool = True) -> None:
-        """A node may take more than it did."""
+        """A node may take more than it did. Those who hold room there look first, if it may be enough."""
         self._queue.opened([row], event_name, lasting)
-        self._holds.opened(row, event_name)
-
-    def disturbed(self, row: int) -> None:
-        """Something other than this scheduler may have spoilt the room that is held on a node."""
         for hold in self._holds.on([row]):
-            self._holds.disturb(hold)
+            if not self._queue.is_short(hold.unit):
+                self._queue.wake(hold.unit, event_name)
+            elif reservation := self._holds.reservation(hold.unit):
+                self._reservations.pods_left(reservation)
+            else:
+                self._holds.progressed(hold)
+
+    def changed(self, rows: Collection[int]) -> None:
+        """Whether pods on these nodes can be evicted, or will end, may have changed."""
+        self._queue.opened(rows, events.ASSIGNED_POD_UPDATE)
+        for row in rows:
+            self._cluster.nodes.touch_details(row)
+        for hold in self._holds.on(rows):
+            if self._holds.reservation(hold.unit):
+                self._queue.wake(hold.unit, events.ASSIGNED_POD_UPDATE)
 
     def _update(self, placement: Placement, pod: Pod) -> None:
         old = placement.pod
         if not self._cluster.update(placement, pod):
             self._queue.announce_detail(old, pod)
             return
-        # Room that is being left helps only those that would make room, so holders are not woken.
-        self._queue.opened([placement.row], events.ASSIGNED_POD_UPDATE)
+        self.changed([placement.row])
         if old.requests != pod.requests:
             self.opened(placement.row, events.ASSIGNED_POD_UPDATE)
         self._queue.announce(ClusterEvent(events.ASSIGNED_POD_UPDATE, old, pod))

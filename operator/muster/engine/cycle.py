@@ -1,9 +1,11 @@
 """The scheduling cycle: take a unit from the queue, decide, and act on the decision."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
-from muster.engine.algorithm import Algorithm
+from muster.engine.algorithm.attempt import UnitAttempt
+from muster.engine.algorithm.gang_attempt import GangAttempt
+from muster.engine.algorithm.inputs import Inputs
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
 from muster.engine.enqueue import RETRY_UNEXPLAINED_SECONDS, Enqueuer
@@ -22,10 +24,12 @@ from muster.engine.outcomes import (
     Reserves,
     Unschedulable,
 )
-from muster.engine.placement.member import Plan
+from muster.engine.placement.member import OverBudget, Plan
 from muster.engine.pods import PendingPods
 from muster.engine.preemption.evictions import Evictions
 from muster.engine.queue.scheduling_queue import SchedulingQueue
+from muster.engine.queue.wake_conditions import WakeConditions
+from muster.engine.status.refresh import MessageRefresh
 from muster.engine.status.reporter import Reporter
 from muster.engine.trace import Trace
 from muster.engine.unit import GangUnit, Unit
@@ -43,7 +47,7 @@ class SchedulingCycle:
 
     def __init__(
         self,
-        algorithm: Algorithm,
+        inputs: Inputs,
         pods: PendingPods,
         queue: SchedulingQueue,
         enqueuer: Enqueuer,
@@ -52,14 +56,15 @@ class SchedulingCycle:
         binding: BindingStage,
         evictions: Evictions,
         reporter: Reporter,
+        refresh: MessageRefresh,
         observer: Observer,
         now: Callable[[], float],
     ) -> None:
-        self._algorithm = algorithm
-        self._holds = algorithm.holds
-        self._nominations = algorithm.nominations
-        self._reservations = algorithm.reservations
-        self._extenders = algorithm.extenders
+        self._inputs = inputs
+        self._holds = inputs.holds
+        self._nominations = inputs.nominations
+        self._reservations = inputs.reservations
+        self._extenders = inputs.extenders
         self._pods = pods
         self._queue = queue
         self._enqueuer = enqueuer
@@ -68,6 +73,7 @@ class SchedulingCycle:
         self._binding = binding
         self._evictions = evictions
         self._reporter = reporter
+        self._refresh = refresh
         self._observer = observer
         self._now = now
 
@@ -89,8 +95,8 @@ class SchedulingCycle:
                 self._reserve(outcome, started)
             case KeepsWaiting(error):
                 self._keep_waiting(unit, error, started)
-            case Unschedulable(error, could_reserve):
-                self._give_up(unit, error, could_reserve, started)
+            case Unschedulable(error):
+                self._give_up(unit, error, started)
             case NeedsExtenders(questions):
                 self._queue.done(unit)
                 self._extenders.ask(unit, questions, started)
@@ -104,10 +110,14 @@ class SchedulingCycle:
         may_reserve = self._reservations.may_reserve(unit)
         try:
             with self._lifting(unit) as lifting:
-                attempt = self._algorithm.attempt(unit, lifting, self._now())
-                outcome = attempt.place() or attempt.preempt(may_preempt) or attempt.reserve(may_reserve)
+                kind = GangAttempt if isinstance(unit, GangUnit) else UnitAttempt
+                attempt = kind(self._inputs, unit, lifting, self._now())
+                try:
+                    outcome = attempt.place() or attempt.preempt(may_preempt) or attempt.reserve(may_reserve)
+                except OverBudget:
+                    outcome = attempt.over_budget()
                 if tracer:
-                    lifting.lift_for(Purpose.START)
+                    lifting.lift(Purpose.START)
                     tracer(Trace(attempt, outcome))
         except NeedsAnswers as needs:
             return NeedsExtenders(needs.questions)
@@ -115,15 +125,18 @@ class SchedulingCycle:
             raise
         except Exception as error:  # Every trial has been rolled back, so only this unit need suffer.
             return Failed(error)
+        self._queue.charge(unit, attempt.planner.effort.work)
         if not isinstance(outcome, Fits):
             outcome.error.effort = attempt.planner.effort.spent
         return outcome
 
-    def eviction_failed(self, survivors: Iterable[Pod], message: str | None) -> None:
+    def eviction_failed(
+        self, survivors: Iterable[Pod], message: str | None, refused: Collection[Pod]
+    ) -> None:
         """These victims are staying after all. Whoever counted on their room plans again."""
-        for hold in self._evictions.failed(survivors):
+        for hold in self._evictions.failed(survivors, refused):
             self._holds.disturb(hold)
-            if message is not None:
+            if message is not None and not refused:
                 self._back_off(hold.unit, message)
                 self._queue.postpone(hold.unit)
 
@@ -177,9 +190,7 @@ class SchedulingCycle:
             self._reporter.unschedulable(unit, error.reason, error.message)
         self._wait(unit, error, started)
 
-    def _give_up(self, unit: Unit, error: FitError, could_reserve: bool, started: float) -> None:
-        if could_reserve:
-            self._reservations.found_none(unit)
+    def _give_up(self, unit: Unit, error: FitError, started: float) -> None:
         self._note_overdue_victims(unit)
         self._release(unit)
         self._reporter.unschedulable(unit, error.reason, error.message)
@@ -207,12 +218,13 @@ class SchedulingCycle:
         """Park the unit until an event may help it, or until time alone changes what it may do."""
         now, nomination = self._now(), self._holds.nomination(unit)
         self._observer.attempted(unit.framework.name, "unschedulable", len(unit.members), now - started)
-        conditions = error.conditions
-        if nomination:
-            conditions.nominated()
+        has_hold = self._holds.of(unit) is not None
+        conditions = WakeConditions(
+            unit, error.misfit, nomination is not None, has_hold, self._inputs.policy, self._holds.may_yield
+        )
         moments = [
             self._reservations.next_review(unit),
-            nomination.deadline(self._algorithm.cluster) if nomination else None,
+            nomination.deadline(self._inputs.cluster) if nomination else None,
         ]
         if conditions.is_opaque:
             # What changed while extenders were being asked has gone unnoticed.
@@ -224,12 +236,21 @@ class SchedulingCycle:
         self._queue.add_unschedulable(
             unit, conditions, min(filter(None, moments), default=None), error.effort + 1
         )
+        if isinstance(unit, GangUnit):
+            self._refresh.attempted(unit)
 
     def _displace(self, yielding: list[Hold], unit: Unit, plan: Plan) -> None:
         """Tell the holds that gave way to the unit that it has taken room."""
-        if yielding:
-            self._holds.taken(yielding, unit, plan.placements, self._now())
-            self._binding.give_way(yielding, plan.placements[0].pod, unit.framework.name)
+        if not yielding:
+            return
+        rows = {each.row for each in plan.placements}
+        has_started = self._binding.assumed(plan.placements[0].pod.uid) is not None
+        for hold in (each for each in yielding if not rows.isdisjoint(each.rows)):
+            if reservation := self._holds.reservation(hold.unit):
+                self._reservations.room_taken(reservation, unit, plan.placements, has_started)
+            else:
+                self._holds.disturb(hold)
+        self._binding.give_way(yielding, plan.placements[0].pod, unit.framework.name)
 
     def _release(self, unit: Unit) -> None:
         self._holds.release(unit)

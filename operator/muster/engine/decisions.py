@@ -51,6 +51,21 @@ class ReportPod:
     condition: Condition
 
 
+@dataclass(slots=True)
+class Nominate:
+    """Write only the pod's nominatedNodeName, provided that the pod has not changed since."""
+
+    pod: Pod
+    node_name: str
+
+
+class Nominee(NamedTuple):
+    """A preemptor, and the node that is being cleared for it."""
+
+    pod: Pod
+    node_name: str
+
+
 class Victim(NamedTuple):
     """A pod to evict."""
 
@@ -62,13 +77,17 @@ class Victim(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Evict:
-    """Store the nominations, then mark every victim, and only then delete the first.
+    """Store the nominations, try the Bindings and the deletions as dry runs, mark every victim, and only
+    then delete the first.
 
     Answer with `eviction_failed` if any victim is left undeleted.
     """
 
     nominations: list[ReportPod]
     victims: list[Victim]
+    bindings: list[Nominee] = field(default_factory=list)
+    """One of each shape. If admission would not let it be bound, nobody need go."""
+    is_for_gang: bool = False
     obsolete: bool = False
     """The room is no longer wanted. It does not count once the first victim has been marked."""
 
@@ -137,7 +156,7 @@ class RunTask:
     task: Task
 
 
-Decision = Bind | ReportPod | Evict | ReportGroup | Event | Consult | RunTask
+Decision = Bind | ReportPod | Nominate | Evict | ReportGroup | Event | Consult | RunTask
 
 
 class Decisions:

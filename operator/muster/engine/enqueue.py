@@ -5,6 +5,7 @@ from functools import partial
 
 from muster.engine.binding.cycle import BindingCycle, Phase
 from muster.engine.binding.stage import BindingStage
+from muster.engine.cache import PodCache
 from muster.engine.decisions import Condition
 from muster.engine.extenders import ExtenderCalls
 from muster.engine.gangs.membership import Gang, Gangs
@@ -18,7 +19,6 @@ from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.engine.timers import Timers
 from muster.engine.unit import GangUnit, SpareMember, Unit
-from muster.framework import events
 from muster.framework.plugin import Reads
 from muster.framework.runtime import Frameworks
 from muster.framework.status import PluginError
@@ -43,6 +43,7 @@ class Enqueuer:
         pods: PendingPods,
         gangs: Gangs,
         queue: SchedulingQueue,
+        cache: PodCache,
         holds: Holds,
         nominations: Nominations,
         reservations: Reservations,
@@ -57,6 +58,7 @@ class Enqueuer:
         self._pods = pods
         self._gangs = gangs
         self._queue = queue
+        self._cache = cache
         self._holds = holds
         self._nominations = nominations
         self._reservations = reservations
@@ -349,7 +351,7 @@ class Enqueuer:
     def _expose(self, pods: list[Pod]) -> None:
         """Wake those that may now think otherwise about evicting these pods, or waiting for them."""
         if rows := [each.row for pod in pods if (each := self._cluster.placements.get(pod.uid))]:
-            self._queue.opened(rows, events.ASSIGNED_POD_UPDATE)
+            self._cache.changed(rows)
 
 
 def _differs(old: Pod, new: Pod) -> bool:

@@ -6,6 +6,7 @@ from muster.engine.enqueue import Enqueuer
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.holds import Holds
 from muster.engine.pods import PendingPods
+from muster.engine.preemption.evictions import Evictions
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.framework import events
@@ -28,6 +29,7 @@ class EventHandlers:
         holds: Holds,
         cache: PodCache,
         binding: BindingStage,
+        evictions: Evictions,
         enqueuer: Enqueuer,
         reporter: Reporter,
     ) -> None:
@@ -38,6 +40,7 @@ class EventHandlers:
         self._holds = holds
         self._cache = cache
         self._binding = binding
+        self._evictions = evictions
         self._enqueuer = enqueuer
         self._reporter = reporter
 
@@ -64,7 +67,9 @@ class EventHandlers:
         if old is None or _filtered(old) != _filtered(node):
             event = ClusterEvent.of("Node", old, node)
             self._cache.opened(row, event.name)
-            self._cache.disturbed(row)
+            self._holds.node_changed(
+                row, old is None or (old.uid, old.allocatable) != (node.uid, node.allocatable)
+            )
             self._announce(event)
 
     def delete_node(self, name: str) -> None:
@@ -99,6 +104,7 @@ class EventHandlers:
         self._binding.abort_pod(uid)
         self._enqueuer.remove(uid)
         if placement := self._cluster.placements.get(uid):
+            self._evictions.forget(uid)
             self._cache.remove(placement)
             self._enqueuer.note_event(events.ASSIGNED_POD_DELETE)
 
@@ -109,4 +115,4 @@ class EventHandlers:
 
 def _filtered(node: Node) -> object:
     """What filters may read of a node."""
-    return (node.uid, node.labels, node.taints, node.unschedulable, node.allocatable)
+    return (node.uid, node.labels, node.taints, node.unschedulable, node.allocatable, node.declared_features)

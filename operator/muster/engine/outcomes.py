@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from muster.engine.decisions import Question
 from muster.engine.holds.hold import Hold
 from muster.engine.placement.member import Plan
-from muster.engine.queue.wake_conditions import WakeConditions
+from muster.engine.queue.wake_conditions import Misfit
 from muster.engine.unit import GangUnit
 from muster.state.placement import Placement
 
@@ -15,7 +15,7 @@ class FitError:
     """Why a unit does not fit on the free room, like kube-scheduler's FitError."""
 
     message: str
-    conditions: WakeConditions
+    misfit: Misfit
     reason: str = "Unschedulable"
     effort: int = 0
     """The trial placements that the attempt cost."""
@@ -63,7 +63,6 @@ class Unschedulable:
     """It does not fit, and no room can be made or kept for it."""
 
     error: FitError
-    could_reserve: bool
 
 
 @dataclass

@@ -1,15 +1,60 @@
-"""Who outranks whom, and who may evict whom. No other module of the engine compares priorities."""
+"""Who outranks whom, and who may evict whom. No other module of the engine decides either."""
 
+import math
+import struct
 from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from muster.engine.gangs.membership import Gangs
 from muster.engine.unit import GangUnit, SpareMember, Unit
 from muster.objects.pod import Pod
-from muster.state.arrays import Mask
+from muster.state.arrays import Mask, Rows
 from muster.state.cluster import Cluster
 from muster.state.occupants import Occupants
 from muster.state.placement import Placement
+
+_RANK_NUMBERS = 7
+RANK_DTYPE = f"S{8 * _RANK_NUMBERS}"
+_SIGN = 1 << 63
+
+
+@lru_cache(maxsize=4096)
+def encode_rank(numbers: tuple[float, ...]) -> bytes:
+    """Bytes that sort as the tuple does, so that NumPy can compare many ranks at once."""
+    count = min(len(numbers), _RANK_NUMBERS)
+    words = struct.unpack(f">{count}Q", struct.pack(f">{count}d", *(each + 0.0 for each in numbers[:count])))
+    return struct.pack(f">{count}Q", *(word ^ (2 * _SIGN - 1 if word & _SIGN else _SIGN) for word in words))
+
+
+class Terms(NamedTuple):
+    """To whom a placed pod's room gives way, as numbers. It may be generous, and must never be strict."""
+
+    rank: bytes
+    """It gives way to a claimant of smaller rank,"""
+    needs_eviction: bool
+    """if that one preempts, or else if that one displaces holds."""
+    ends: bool = False
+    """Whether a claimant that reserves can wait for it to end."""
+    open_to: float = math.inf
+    """A priority to which it gives way whatever the rank."""
+    lent_until: float = -math.inf
+    """It gives way to a claimant that ends by then."""
+    owner: int = 0
+    """It gives way to the unit that it is held for."""
+
+
+class Claimant(NamedTuple):
+    """A unit that wants room, as the numbers that are compared with Terms."""
+
+    rank: bytes
+    level: float
+    runtime: float
+    preempts: bool
+    displaces: bool
+    reserves: bool
+    owner: int
 
 
 @dataclass
@@ -21,11 +66,13 @@ class EvictionRights:
     """The pods of its own priority that it may evict all the same."""
     held: Container[str]
     """The UIDs of the pods that room is only held for, which are not there to be evicted."""
+    protected: Container[str]
+    """The UIDs of the pods that the API server has refused to delete."""
     occupants: Occupants
 
     def allows(self, placement: Placement) -> bool:
         is_outranked = placement.pod.priority < self.unit.priority or placement in self.equals
-        return is_outranked and not self.exempts(placement)
+        return is_outranked and not (self.exempts(placement) or placement.pod.uid in self.protected)
 
     def exempts(self, placement: Placement) -> bool:
         """Whether the pod is only held for, or is of the unit's own gang."""
@@ -50,13 +97,14 @@ class PriorityPolicy:
     - A gang may also evict two kinds of equal: a backfiller that has overrun in the gang's reservation,
       and the members of a younger gang that is partly bound and has never started.
     - Among equals, the one that is first in the queue has the first claim on a reservation.
-    - A unit never evicts its own gang's members.
+    - A unit never evicts its own gang's members, or a pod whose deletion has lately been refused.
     """
 
     def __init__(self, cluster: Cluster, gangs: Gangs) -> None:
         self._cluster = cluster
         self._gangs = gangs
         self._lowest_attempted: int | None = None
+        self._protected: set[str] = set()
 
     def outranks(self, one: Unit | Pod, other: Unit | Pod) -> bool:
         return one.priority > other.priority
@@ -81,6 +129,10 @@ class PriorityPolicy:
             return True
         return self._cluster.index(Occupants).any_below(unit.priority)
 
+    def outranks_any_on(self, unit: Unit, rows: Rows) -> bool:
+        occupants = self._cluster.index(Occupants)
+        return occupants.any_below(unit.priority) and bool(occupants.below(unit.priority)[rows].any())
+
     def eviction_rights(
         self, unit: Unit, overrun: Iterable[Placement], held: Container[str]
     ) -> EvictionRights:
@@ -91,4 +143,51 @@ class PriorityPolicy:
                 if rival is not unit.gang and rival.seniority() > unit.gang.seniority():
                     candidates += filter(None, map(self._cluster.placements.get, rival.members))
         equals = {each for each in candidates if self.are_equals(each.pod, unit)}
-        return EvictionRights(unit, equals, held, self._cluster.index(Occupants))
+        return EvictionRights(unit, equals, held, self._protected, self._cluster.index(Occupants))
+
+    def protect(self, uid: str, is_protected: bool) -> None:
+        (self._protected.add if is_protected else self._protected.discard)(uid)
+
+    # The same rules as numbers, for counting room
+
+    def claimant(
+        self, unit: Unit, *, preempts: bool = False, reserves: bool = False, has_hold: bool = False
+    ) -> Claimant:
+        """With `has_hold`, what is held for the unit counts as its room."""
+        runtime = None if reserves else unit.runtime
+        return Claimant(
+            # One number short of a hold's, so that a key that is too long to compare counts as going first.
+            rank=encode_rank((-unit.priority, *unit.key)[: _RANK_NUMBERS - 1]),
+            level=-math.inf if reserves else unit.priority,
+            runtime=math.inf if runtime is None else runtime,
+            preempts=preempts,
+            displaces=True,
+            reserves=reserves,
+            owner=id(unit) if has_hold else -1,
+        )
+
+    def rank_in_order(self, unit: Unit) -> bytes:
+        """The rank that those beat which go before the unit."""
+        return encode_rank((-unit.priority, *unit.key))
+
+    def rank_by_priority(self, unit: Unit) -> bytes:
+        """The rank that those beat which outrank the unit."""
+        return _pod_terms(unit.priority, False, False).rank
+
+    def terms(self, placement: Placement) -> Terms:
+        """Of a pod that is bound, or being bound."""
+        pod, gang = placement.pod, self._gangs.by_member.get(placement.pod.uid)
+        if placement.leaves_by is not None:
+            return _LEAVING
+        ends = pod.is_batch and not (gang and gang.is_stalled)
+        if pod.uid in self._protected:
+            return Terms(b"", needs_eviction=True, ends=ends)
+        return _pod_terms(pod.priority, gang in self._gangs.half_started, ends)
+
+
+_LEAVING = Terms(encode_rank((math.inf,)), needs_eviction=True, ends=True)
+
+
+@lru_cache(maxsize=1024)
+def _pod_terms(priority: int, yields_to_equals: bool, ends: bool) -> Terms:
+    return Terms(encode_rank((-priority, math.inf) if yields_to_equals else (-priority,)), True, ends)

@@ -1,11 +1,12 @@
 """The engine's one entrance. The operator, `explain`, `simulate` and the tests all drive this."""
 
 import random
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from muster.engine.algorithm import Algorithm
+from muster.api.releases import Behaviour
+from muster.engine.algorithm.inputs import Inputs
 from muster.engine.binding.permit import PermitStage
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
@@ -26,8 +27,12 @@ from muster.engine.placement.selection import HostSelector
 from muster.engine.pods import Backoff, PendingPods
 from muster.engine.policy import PriorityPolicy
 from muster.engine.preemption.evictions import Evictions
+from muster.engine.queue.room import RoomTable
 from muster.engine.queue.scheduling_queue import SchedulingQueue
+from muster.engine.queue.shortfalls import Shortfalls
+from muster.engine.status.refresh import MessageRefresh
 from muster.engine.status.reporter import Reporter
+from muster.engine.status.slow_binds import SlowBinds
 from muster.engine.timers import Timers
 from muster.engine.unit import Unit
 from muster.engine.view import View
@@ -91,15 +96,18 @@ class Scheduler:
         self._pods = pods = PendingPods(now, backoff or Backoff())
         self._gangs = gangs = Gangs()
         policy = PriorityPolicy(cluster, gangs)
-        queue = SchedulingQueue(timers, decisions, observer, now)
-        holds = Holds(cluster, queue, policy)
+        shortfalls = Shortfalls(
+            cluster.nodes, RoomTable(cluster, lambda each: holds.terms(each, now()), now), policy
+        )
+        queue = SchedulingQueue(shortfalls, timers, decisions, observer, now)
+        holds: Holds = Holds(cluster, queue, policy)
         nominations = Nominations(cluster, holds)
         releases = PendingReleases(cluster, pods.by_uid)
         reservations = Reservations(cluster, holds, releases, queue, policy, now)
-        cache = PodCache(cluster, queue, holds, releases, now)
+        cache = PodCache(cluster, queue, holds, reservations, releases, now)
 
         def lifting(unit: Unit) -> Lifting:
-            return Lifting(cluster, holds, policy, unit, now())
+            return Lifting(cluster, holds, policy, shortfalls, unit, now())
 
         self._extenders = extenders = ExtenderCalls(cluster.nodes, queue, decisions)
         permit = PermitStage(handle, holds, timers, observer, notify)
@@ -107,7 +115,7 @@ class Scheduler:
             cluster, pods, cache, queue, permit, lifting, decisions, observer, now
         )
         self._evictions = evictions = Evictions(
-            cluster, frameworks, pods, gangs, policy, holds, queue, binding, decisions, observer, now
+            cluster, frameworks, pods, gangs, policy, holds, cache, binding, timers, decisions, observer, now
         )
         self._reporter = reporter = Reporter(
             cluster, frameworks, pods, gangs, holds, nominations, binding, timers, decisions, now
@@ -118,6 +126,7 @@ class Scheduler:
             pods,
             gangs,
             queue,
+            cache,
             holds,
             nominations,
             reservations,
@@ -127,7 +136,7 @@ class Scheduler:
             timers,
             now,
         )
-        algorithm = Algorithm(
+        inputs = Inputs(
             cluster,
             frameworks,
             gangs,
@@ -140,10 +149,26 @@ class Scheduler:
             HostSelector(cluster, rng),
             rng,
         )
+        self._refresh = refresh = MessageRefresh(queue, now)
         self._cycle = SchedulingCycle(
-            algorithm, pods, queue, enqueuer, cache, lifting, binding, evictions, reporter, observer, now
+            inputs,
+            pods,
+            queue,
+            enqueuer,
+            cache,
+            lifting,
+            binding,
+            evictions,
+            reporter,
+            refresh,
+            observer,
+            now,
         )
-        self._handlers = EventHandlers(cluster, pods, gangs, queue, holds, cache, binding, enqueuer, reporter)
+        self._handlers = EventHandlers(
+            cluster, pods, gangs, queue, holds, cache, binding, evictions, enqueuer, reporter
+        )
+        announces = registry.release.has(Behaviour.NOMINATE_BEFORE_BINDING)
+        self._slow_binds = SlowBinds(pods, binding, timers, decisions, now) if announces else None
         self._view = View(
             cluster,
             frameworks,
@@ -163,7 +188,10 @@ class Scheduler:
     def step(self, tracer: Tracer | None = None) -> bool:
         """Make one attempt, and show it to `tracer`. False if there is none to make."""
         self.catch_up()
-        return self._cycle.schedule_one(tracer)
+        has_attempted = self._cycle.schedule_one(tracer)
+        if self._slow_binds:
+            self._slow_binds.watch()
+        return has_attempted
 
     @_fatal_if_interrupted
     def catch_up(self) -> None:
@@ -186,6 +214,7 @@ class Scheduler:
         """Turn what has changed since the last call into status writes. Fewer calls mean fewer writes."""
         self._enqueuer.sync()
         self._reporter.flush()
+        self._refresh.run()
 
     @property
     def has_news(self) -> bool:
@@ -306,9 +335,11 @@ class Scheduler:
         self._binding.bind_aborted(bind, message, culprit)
 
     @_fatal_if_interrupted
-    def eviction_failed(self, survivors: Iterable[Pod], message: str | None) -> None:
-        """With no `message`, the eviction was found obsolete, which is nobody's failure."""
-        self._cycle.eviction_failed(survivors, message)
+    def eviction_failed(
+        self, survivors: Iterable[Pod], message: str | None, refused: Collection[Pod] = ()
+    ) -> None:
+        """With no `message`, it was found obsolete. Other victims are sought in place of `refused`."""
+        self._cycle.eviction_failed(survivors, message, refused)
 
     @_fatal_if_interrupted
     def answered(self, consult: Consult, answers: list[Answer]) -> None:

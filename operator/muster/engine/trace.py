@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from muster.engine.algorithm import UnitAttempt
+from muster.engine.algorithm.attempt import UnitAttempt
 from muster.engine.outcomes import Decided, Fits, Preempts
 from muster.engine.unit import GangUnit
 from muster.framework.attempt import Attempt
@@ -48,6 +48,11 @@ class Trace:
         return (
             [each.pod for each in self._outcome.plan.victims] if isinstance(self._outcome, Preempts) else []
         )
+
+    @property
+    def work(self) -> int:
+        """The steps that it cost."""
+        return self._attempt.planner.effort.work
 
     @property
     def effort(self) -> int:

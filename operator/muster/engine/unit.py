@@ -30,6 +30,7 @@ class Unit:
         self.framework = framework
         self.members = members
         eldest = min(members, key=lambda member: (member.pod.created, member.serial))
+        self.namespace = eldest.pod.namespace
         self.created = eldest.pod.created
         self.priority = min([pod.priority for pod in (*self.pods, *placed)])
         self.key: tuple[float, ...] = (*framework.sort_key(self), eldest.serial)

@@ -1,7 +1,7 @@
 """One pod's pass through a profile's filters and scores."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,19 @@ class Attempt:
     def counted(self) -> Sequence[tuple[str, int]]:
         """The amounts of resources that must be free on a node for it to pass."""
         return next((each.counted(self.pod) for each in self.local if isinstance(each, ResourceFilter)), ())
+
+    @cached_property
+    def only_counted(self) -> Sequence[tuple[str, int]] | None:
+        """The same, if a usable node needs nothing more, so that arithmetic can stand in for the filters."""
+        if (
+            self.uncached
+            or len(self.local) != 1
+            or self.filters[-1] is not self.local[0]
+            or not self.local[0].is_built_in
+        ):
+            return None
+        counted = self.counted()
+        return counted if len(counted) == len(self.pod.requests.amounts) else None
 
     # Filtering
 

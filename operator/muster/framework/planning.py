@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from muster.framework.plugin import FilterPlugin
 from muster.objects.pod import Pod
+from muster.objects.quantity import PODS
 
 
 class Likeness(NamedTuple):
@@ -34,3 +35,8 @@ class ResourceFilter(FilterPlugin, ABC):
     @abstractmethod
     def counted(self, pod: Pod) -> Sequence[tuple[str, int]]:
         """Those resources, and the amounts. If they change, one of the plugin's hints must say yes."""
+
+
+def insufficient(resource: str) -> str:
+    """The reason that a ResourceFilter gives, in kube-scheduler's words."""
+    return "Too many pods" if resource == PODS else f"Insufficient {resource}"

@@ -95,6 +95,12 @@ class Framework:
             )
         return filters
 
+    @property
+    def binds_plainly(self) -> bool:
+        """Whether only built-in plugins take part in binding."""
+        has_binder = any(each.bind_verb for each in self.profile.spec.extenders)
+        return not has_binder and all(each.is_built_in for each in (*self.pre_bind, *self.bind))
+
     def extenders_for(self, pod: Pod) -> list[ExtenderSpec]:
         """The extenders that concern a pod, the ignorable ones last."""
         extenders = [

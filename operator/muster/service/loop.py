@@ -109,6 +109,8 @@ class Loop:
                     self._statuses.record(decision)
                 case engine.ReportPod():
                     self._statuses.report_pod(decision)
+                case engine.Nominate():
+                    self._statuses.nominate(decision)
                 case engine.ReportGroup():
                     self._statuses.report_group(decision)
                 case engine.Evict():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from muster.engine.decisions import Assignment, Bind, Condition
@@ -90,6 +91,12 @@ class BindingCycle:
 
     def pods_in(self, phase: Phase) -> list[AssumedPod]:
         return [each for each in self.pods if each.phase is phase]
+
+    @cached_property
+    def needs_pre_bind(self) -> bool:
+        """Whether any pod does, which the others then wait for. Raises PluginError."""
+        assignments = (each.assignment for each in self.pods)
+        return any(self.unit.framework.pre_binders(each.state, each.pod) for each in assignments)
 
     def blocker(self) -> tuple[AssumedPod, str] | None:
         """A pod that is not allowed yet, and the plugin that it waits for. The gang's plugin comes last."""

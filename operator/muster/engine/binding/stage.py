@@ -7,7 +7,7 @@ from muster.engine.binding.permit import PermitStage
 from muster.engine.cache import PodCache
 from muster.engine.decisions import Assignment, Bind, Decisions, Event
 from muster.engine.gangs.membership import Gang
-from muster.engine.holds.hold import Hold
+from muster.engine.holds.hold import Hold, Purpose
 from muster.engine.holds.lifting import Lifting
 from muster.engine.observer import Observer
 from muster.engine.placement.member import Plan
@@ -138,7 +138,8 @@ class BindingStage:
     def _still_fits(self, cycle: BindingCycle) -> bool:
         """Whether the waiting pods still pass the filters on their nodes, with the same choices."""
         unit, peers = cycle.unit, cycle.unit.peers
-        with self._lifting(unit), self._cluster.transaction() as transaction:
+        with self._lifting(unit) as lifting, self._cluster.transaction() as transaction:
+            lifting.lift(Purpose.START)
             for assumed in cycle.waits:
                 try:
                     attempt, row = Attempt(unit.framework, assumed.pending.pod, peers), assumed.placement.row

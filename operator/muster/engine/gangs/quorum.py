@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import sub
 from typing import NamedTuple
 
 from muster.objects.group import GangSpec, Role
@@ -44,3 +45,26 @@ def need(spec: GangSpec, present: Iterable[Pod]) -> Need:
         for role in roles_of(spec.roles, pod) if lacking else ():
             lacking[role] = max(lacking[role] - 1, 0)
     return Need(max(spec.min_member - count, sum(lacking)), tuple(lacking))
+
+
+class Surplus(NamedTuple):
+    """How many more members a gang has than it needs: in all, and of each role. Any may be negative."""
+
+    roles: Sequence[Role]
+    total: int
+    by_role: tuple[int, ...]
+
+    @classmethod
+    def of(cls, spec: GangSpec, present: Sequence[Pod]) -> "Surplus":
+        by_role = (
+            sum(role.selector.matches(pod.labels) for pod in present) - role.min_member for role in spec.roles
+        )
+        return cls(spec.roles, len(present) - spec.min_member, tuple(by_role))
+
+    @property
+    def has_quorum(self) -> bool:
+        return self.total >= 0 and min(self.by_role, default=0) >= 0
+
+    def without(self, pod: Pod, count: int = 1) -> "Surplus":
+        lost = (count * role.selector.matches(pod.labels) for role in self.roles)
+        return Surplus(self.roles, self.total - count, tuple(map(sub, self.by_role, lost)))

@@ -1,11 +1,15 @@
 """The three kinds of hold. Each says to whom it gives way."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from muster.engine.decisions import Evict
-from muster.engine.policy import PriorityPolicy
+from muster.engine.placement.member import Plan
+from muster.engine.policy import PriorityPolicy, Terms
 from muster.engine.unit import GangUnit, Unit
+from muster.framework.attempt import Attempt
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
 
@@ -24,10 +28,15 @@ class Hold:
     is_tentative = True
     """Whether its pods may never come, so that no other pod can rely on them."""
 
-    def __init__(self, unit: Unit, placements: list[Placement]) -> None:
+    def __init__(self, unit: Unit, placements: list[Placement], filters: Sequence[Attempt] = ()) -> None:
         self.unit = unit
         self.placements = placements
-        self.rows = {placement.row for placement in placements}
+        self.filters = filters
+        """An attempt for each class of member, if nothing beyond its nodes' own room bears on the hold."""
+        self._by_row: dict[int, list[Placement]] = {}
+        for placement in placements:
+            self._by_row.setdefault(placement.row, []).append(placement)
+        self.rows = set(self._by_row)
         self.awaited_uids: set[str] = set()
         """Of the pods whose release of devices wakes the unit."""
         self.releases: dict[str, float] = {}
@@ -39,12 +48,16 @@ class Hold:
         """Whether the other unit may use its room."""
         return policy.outranks(other, self.unit)
 
+    def terms(self, policy: PriorityPolicy, now: float) -> Terms:
+        """The same, for all units at once."""
+        return Terms(policy.rank_by_priority(self.unit), not self.is_tentative, owner=id(self.unit))
+
+    def placements_on(self, row: int) -> Sequence[Placement]:
+        return self._by_row.get(row, ())
+
     def only_lends_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
         """Whether a unit that it yields to only borrows the room, and so does not set it back."""
         return False
-
-    def lent(self, placements: list[Placement]) -> None:
-        """Such a unit has taken room."""
 
     def given_up(self) -> None:
         """The unit has no more use for the room that is being made."""
@@ -68,8 +81,9 @@ class Nomination(Hold):
         placements: list[Placement],
         victims: list[Placement],
         releases: dict[str, float],
+        filters: Sequence[Attempt] = (),
     ) -> None:
-        super().__init__(unit, placements)
+        super().__init__(unit, placements, filters)
         self.victims = victims
         self.rows |= {victim.row for victim in victims}
         self.releases = releases
@@ -111,14 +125,20 @@ class Reservation(Hold):
     unit: GangUnit
 
     def __init__(
-        self, unit: GangUnit, placements: list[Placement], awaited: list[Placement], period: ReservationPeriod
+        self, unit: GangUnit, plan: Plan, awaited: list[Placement], period: ReservationPeriod, now: float
     ) -> None:
-        super().__init__(unit, placements)
+        super().__init__(unit, plan.placements, plan.local_filters())
         self.period = period
+        self.planned_at = now
+        self.evictable = list(set(plan.victims).difference(awaited))
+        """The pods that the gang will preempt once the others have ended."""
+        self.wait_for(awaited)
+
+    def wait_for(self, awaited: list[Placement]) -> None:
         self.awaited = awaited
         """The pods that must end first."""
         # Backfillers do not count, or each would push the start back for the next.
-        ends = [each.ends_by for each in awaited if each.pod.uid not in period.backfillers]
+        ends = [each.ends_by for each in awaited if each.pod.uid not in self.period.backfillers]
         self.earliest_start = max((end for end in ends if end is not None), default=None)
         self.expected_start = None if None in ends else self.earliest_start
 
@@ -133,8 +153,14 @@ class Reservation(Hold):
     def only_lends_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
         return not self._is_open_to(other, policy, now)
 
-    def lent(self, placements: list[Placement]) -> None:
-        self.period.backfillers.update(each.pod.uid for each in placements)
+    def terms(self, policy: PriorityPolicy, now: float) -> Terms:
+        return Terms(
+            policy.rank_in_order(self.unit),
+            needs_eviction=False,
+            open_to=self.unit.priority if now < self.period.exclusive_from else math.inf,
+            lent_until=-math.inf if self.earliest_start is None else self.earliest_start,
+            owner=id(self.unit),
+        )
 
     def _is_open_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
         is_early = now < self.period.exclusive_from and policy.are_equals(other, self.unit)

@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from muster.engine.holds.hold import Hold, Nomination, Reservation
-from muster.engine.policy import PriorityPolicy
+import numpy as np
+from numpy.typing import NDArray
+
+from muster.engine.holds.hold import Hold, Nomination, PermitHold, Reservation
+from muster.engine.policy import PriorityPolicy, Terms
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.unit import Unit
 from muster.framework import events
+from muster.framework.status import PluginError
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
 
@@ -25,7 +29,11 @@ class Holds:
         self._by_row: dict[int, dict[Hold, None]] = {}
         self._by_awaited: dict[str, dict[Hold, None]] = {}
         self._by_pod: dict[str, Hold] = {}
+        self._rows: NDArray[np.intp] | None = None
+        self._in_permit: dict[PermitHold, None] = {}
+        self._progressed: dict[Unit, None] = {}
         self.by_pod: Mapping[str, Hold] = self._by_pod
+        self.in_permit: Iterable[PermitHold] = self._in_permit
 
     def __iter__(self) -> Iterator[Hold]:
         return iter(self._by_unit.values())
@@ -50,16 +58,44 @@ class Holds:
             return []
         return list({hold: None for row in rows for hold in self._by_row.get(row, ())})
 
-    def may_yield(self, priority: int, rows: Iterable[int]) -> bool:
+    def on_row(self, row: int) -> Iterable[Hold]:
+        return self._by_row.get(row, ())
+
+    def rows(self) -> NDArray[np.intp]:
+        """The nodes that any hold concerns."""
+        if self._rows is None:
+            self._rows = np.fromiter(self._by_row, np.intp, len(self._by_row))
+        return self._rows
+
+    def may_yield(self, unit: Unit, rows: Iterable[int]) -> bool:
         """Whether any hold on these nodes might give way to the unit, or to one like it."""
-        return any(self.reservation(hold.unit) or hold.unit.priority < priority for hold in self.on(rows))
+        return any(
+            self.reservation(hold.unit) or self._policy.outranks(unit, hold.unit) for hold in self.on(rows)
+        )
+
+    def terms(self, placement: Placement, now: float) -> Terms:
+        """To whom any placed pod's room gives way."""
+        hold = self._by_pod.get(placement.pod.uid)
+        return hold.terms(self._policy, now) if hold else self._policy.terms(placement)
+
+    @property
+    def has_progress(self) -> bool:
+        return bool(self._progressed)
+
+    def take_progressed(self) -> list[Unit]:
+        """The units whose holds wait for other pods than they did at the last call."""
+        units = list(self._progressed)
+        self._progressed.clear()
+        return units
 
     # Making and ending holds
 
     def add(self, hold: Hold) -> None:
         """It replaces the unit's last one. Tentative pods are placed here; assumed ones are in place."""
         self._release(hold.unit, hold.placements)
-        self._by_unit[hold.unit] = hold
+        self._by_unit[hold.unit], self._rows = hold, None
+        if isinstance(hold, PermitHold):
+            self._in_permit[hold] = None
         self._by_pod.update((placement.pod.uid, hold) for placement in hold.placements)
         for row in hold.rows:
             self._by_row.setdefault(row, {})[hold] = None
@@ -67,6 +103,7 @@ class Holds:
             self._by_awaited.setdefault(uid, {})[hold] = None
         for placement in hold.placements if hold.is_tentative else ():
             self._cluster.hold(placement)
+        self._queue.terms_changed(hold.rows)
 
     def release(self, unit: Unit, taken: Iterable[Placement] = ()) -> None:
         """End a unit's hold, if any. Its room is offered to others, except what the unit has `taken`."""
@@ -77,6 +114,10 @@ class Holds:
         hold = self._by_unit.pop(unit, None)
         if hold is None:
             return None
+        self._rows = None
+        self._progressed.pop(unit, None)
+        if isinstance(hold, PermitHold):
+            del self._in_permit[hold]
         for row in hold.rows:
             self._cluster.nodes.touch(row)  # Which of its pods may be evicted has changed.
             _unlist(self._by_row, row, hold)
@@ -95,24 +136,19 @@ class Holds:
 
     # What happens to the room
 
-    def taken(self, holds: Iterable[Hold], unit: Unit, placements: list[Placement], now: float) -> None:
-        """The holds gave way to a unit, which has been given these placements."""
-        rows = {each.row for each in placements}
-        for hold in holds:
-            if not rows.isdisjoint(hold.rows):
-                if hold.only_lends_to(unit, self._policy, now):
-                    hold.lent(placements)
-                self.disturb(hold)
-
     def disturb(self, hold: Hold) -> None:
         """The hold may no longer be good, so its unit plans again."""
         hold.disturbed = True
         self._queue.wake(hold.unit)
 
-    def opened(self, row: int, event_name: str) -> None:
-        """A node may take more than it did. Those for whom room is held there get to look first."""
+    def progressed(self, hold: Hold) -> None:
+        self._progressed[hold.unit] = None
+
+    def node_changed(self, row: int, is_resized: bool) -> None:
+        """Disturb the holds on a node, unless it is plain that it suits them as well as it did."""
         for hold in self.on([row]):
-            self._queue.wake(hold.unit, event_name)
+            if is_resized or hold.unit.spec.required_topology or not _suits(hold, row):
+                self.disturb(hold)
 
     def node_deleted(self, row: int) -> None:
         for hold in self.on([row]):
@@ -124,6 +160,13 @@ class Holds:
         for hold in list(self._by_awaited.get(uid, ())):
             hold.releases.pop(uid, None)
             self._queue.wake(hold.unit, "ResourceClaimUpdate")
+
+
+def _suits(hold: Hold, row: int) -> bool:
+    try:
+        return bool(hold.filters) and all(each.usable()[row] for each in hold.filters)
+    except PluginError:
+        return False
 
 
 K = TypeVar("K")

@@ -1,39 +1,54 @@
 """The cluster as one unit is entitled to see it: without the holds that give way to that unit."""
 
+from collections.abc import Iterable, Sequence
 from types import TracebackType
 from typing import Self
 
 import numpy as np
 
-from muster.engine.holds.hold import Hold, Purpose
+from muster.engine.holds.hold import Hold, PermitHold, Purpose
 from muster.engine.holds.holds import Holds
-from muster.engine.policy import PriorityPolicy
+from muster.engine.policy import Claimant, PriorityPolicy
+from muster.engine.queue.room import Floats
+from muster.engine.queue.shortfalls import Shortfalls
 from muster.engine.unit import Unit
-from muster.state.arrays import Mask
+from muster.framework.attempt import Attempt
+from muster.state.arrays import ALL, Mask, Rows
 from muster.state.cluster import Cluster
+from muster.state.placement import Placement
 
 
 class Lifting:
-    """Takes holds' pods off their nodes for the length of a `with` block, which puts them all back."""
+    """Takes held pods off their nodes for the length of a `with` block, which puts them all back.
+
+    A full cluster can be held from end to end, so only the nodes that matter are lifted at once: those that
+    would then have room. A search for victims lifts each other node as it comes to it.
+    """
 
     def __init__(
-        self, cluster: Cluster, holds: Holds, policy: PriorityPolicy, unit: Unit, now: float
+        self, cluster: Cluster, holds: Holds, policy: PriorityPolicy, room: Shortfalls, unit: Unit, now: float
     ) -> None:
-        self.lifted: list[Hold] = []
-        """The holds of other units that are lifted just now."""
         self._cluster = cluster
         self._holds = holds
         self._policy = policy
+        self._room = room
         self._unit = unit
         self._now = now
+        self._purpose = Purpose.START
+        self._within: Mask | None = None
+        self._yields: dict[Hold, bool] = {}
+        self._lifted: list[Placement] = []
         self._own = cluster.transaction()
         self._others = cluster.transaction()
 
     def __enter__(self) -> Self:
+        if self._holds:
+            self._room.update(
+                pod.requests.amounts for pod in {pod.shape: pod for pod in self._unit.pods}.values()
+            )
         hold = self._holds.of(self._unit)
         for placement in hold.placements if hold else ():
             self._own.lift(placement)
-        self.lift_for(Purpose.START)
         return self
 
     def __exit__(
@@ -42,34 +57,92 @@ class Lifting:
         self._others.rollback()
         self._own.rollback()
 
-    def lift_for(self, purpose: Purpose) -> bool:
-        """Lift just the holds that give way for this purpose. Returns whether that changed anything."""
-        unit, policy, now = self._unit, self._policy, self._now
-        lifted = [
-            hold
-            for hold in self._holds
-            if hold.unit is not unit and hold.yields_to(unit, purpose, policy, now)
-        ]
-        if lifted == self.lifted:
+    def slots(self, claimant: Claimant, attempt: Attempt, rows: Rows = ALL) -> Floats:
+        """How many pods like the attempt's each node could take at most, whatever is lifted just now."""
+        if not self._holds:
+            self._room.update([attempt.counted()])
+        return self._room.slots(claimant, attempt, rows)
+
+    def rows_that_matter(self, attempts: Sequence[Attempt], nominated: Iterable[int] = ()) -> list[int]:
+        """The held nodes on which lifting could change what these pods' filters say of the free room."""
+        rows = self._holds.rows()
+        if not len(rows) or self._unit.spec.min_resources or any(each.distant for each in attempts):
+            return list(rows.tolist())
+        claimant = self._policy.claimant(self._unit, has_hold=True)
+        sizes = {tuple(each.counted()): each for each in attempts}.values()
+        has_room = np.logical_or.reduce([self._room.slots(claimant, each, rows) > 0 for each in sizes])
+        in_permit = (row for hold in self._holds.in_permit for row in hold.rows)
+        return list({*rows[has_room].tolist(), *nominated, *in_permit})
+
+    def lift(self, purpose: Purpose, rows: Iterable[int] | None = None, within: Mask | None = None) -> bool:
+        """Lift just what gives way for this purpose on `rows`, or else on all nodes. True if that is news.
+
+        Until the next call, no hold outside `within` gives way.
+        """
+        if purpose is not self._purpose:
+            self._purpose, self._yields = purpose, {}
+        self._within = within
+        rows = self._holds.rows().tolist() if rows is None else rows
+        lifted = [each for row in rows for hold in self._yielding(row) for each in hold.placements_on(row)]
+        if lifted == self._lifted:
             return False
         self._others.rollback()
-        self.lifted = lifted
-        for hold in lifted:
-            for placement in hold.placements:
-                self._others.lift(placement)
+        self._lifted = lifted
+        for placement in lifted:
+            self._others.lift(placement)
         return True
 
-    def standing(self) -> list[Hold]:
-        """The holds that are in the unit's way."""
-        lifted = set(self.lifted)
-        return [hold for hold in self._holds if hold.unit is not self._unit and hold not in lifted]
+    def unlifted_on(self, row: int) -> list[Placement]:
+        """The pods on a node that give way, and are still there."""
+        placed = self._cluster.placements
+        return [
+            each
+            for hold in self._yielding(row)
+            for each in hold.placements_on(row)
+            if placed.get(each.pod.uid) is each
+        ]
 
-    def contested(self) -> Mask | None:
-        """The nodes on which to take room would set a holder back, if any. To borrow it would not."""
-        taken = (hold for hold in self.lifted if not hold.only_lends_to(self._unit, self._policy, self._now))
-        rows = [row for hold in taken for row in hold.rows]
-        if not rows:
-            return None
-        mask = np.zeros(self._cluster.nodes.size, np.bool_)
-        mask[rows] = True
-        return mask
+    def depends_on_order(self, row: int) -> bool:
+        """Whether what gives way on a node may differ for another unit of the same priority."""
+        return any(
+            self._holds.reservation(hold.unit) and self._policy.are_equals(hold.unit, self._unit)
+            for hold in self._holds.on([row])
+        )
+
+    def contested(self, rows: Iterable[int]) -> list[int]:
+        """Those of the nodes on which to take room would set a holder back. To borrow it would not."""
+        lends: dict[Hold, bool] = {}
+        contested = []
+        for row in rows:
+            for hold in self._yielding(row):
+                if hold not in lends:
+                    lends[hold] = hold.only_lends_to(self._unit, self._policy, self._now)
+                if not lends[hold]:
+                    contested.append(row)
+        return contested
+
+    def standing(self, rows: Iterable[int] | None = None) -> list[Hold]:
+        """The holds, on these nodes or on any, that are in the unit's way."""
+        holds = self._holds if rows is None else self._holds.on(rows)
+        return [hold for hold in holds if hold.unit is not self._unit and not self._gives_way(hold)]
+
+    def gave_way(self, placements: Iterable[Placement]) -> list[Hold]:
+        """The holds that a plan with these placements was made without, and may have spoilt."""
+        if not self._holds:
+            return []
+        near = (hold for row in {each.row for each in placements} for hold in self._yielding(row))
+        in_permit: Iterable[PermitHold] = filter(self._gives_way, self._holds.in_permit)
+        return list(dict.fromkeys((*near, *in_permit)))
+
+    def _yielding(self, row: int) -> list[Hold]:
+        if self._within is not None and not self._within[row]:
+            return []
+        return [hold for hold in self._holds.on_row(row) if self._gives_way(hold)]
+
+    def _gives_way(self, hold: Hold) -> bool:
+        if hold not in self._yields:
+            is_own = hold.unit is self._unit
+            self._yields[hold] = not is_own and hold.yields_to(
+                self._unit, self._purpose, self._policy, self._now
+            )
+        return self._yields[hold]

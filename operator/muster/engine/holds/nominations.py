@@ -36,7 +36,9 @@ class Nominations:
         self.withdraw(unit.members)
         for member, placement in zip(plan.members, plan.placements, strict=True):
             self._nodes[member.pending] = self._cluster.nodes.infos[placement.row].name
-        self._holds.add(hold := Nomination(unit, plan.placements, plan.victims, plan.releases))
+        self._holds.add(
+            hold := Nomination(unit, plan.placements, plan.victims, plan.releases, plan.local_filters())
+        )
         return hold
 
     def withdraw(self, pods: Iterable[PendingPod]) -> None:

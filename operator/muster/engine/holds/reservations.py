@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeGuard
-from weakref import WeakKeyDictionary
 
 from muster.engine.gangs.membership import Gang
 from muster.engine.holds.hold import Reservation, ReservationPeriod
@@ -47,8 +46,6 @@ class Reservations:
         self._policy = policy
         self._now = now
         self._histories: defaultdict[Gang, _History] = defaultdict(_History)
-        self._hopeless: WeakKeyDictionary[Unit, int] = WeakKeyDictionary()
-        """The queue's epoch in which no reservation could be found for each unit."""
 
     def period(self, unit: Unit) -> ReservationPeriod | None:
         history = self._histories.get(unit.gang) if isinstance(unit, GangUnit) else None
@@ -81,16 +78,13 @@ class Reservations:
         history, now = self._histories[unit.gang], self._now()
         if history.period and now >= history.period.since + unit.rules.max_reservation_seconds:
             history.period, history.not_before = None, now + unit.rules.reserve_after_seconds
-        if now < history.not_before or self._hopeless.get(unit) == self._queue.epoch:
+        if now < history.not_before:
             return False
         return (
             history.period is not None
             or now >= self._exclusive_from(unit)
             or self._policy.outranks_anything(unit)
         )
-
-    def found_none(self, unit: Unit) -> None:
-        self._hopeless[unit] = self._queue.epoch
 
     def reserve(self, unit: GangUnit, plan: Plan, awaited: list[Placement]) -> None:
         history, before = self._histories[unit.gang], self._holds.reservation(unit)
@@ -100,9 +94,60 @@ class Reservations:
         period.node_names = {
             each.pod.uid: self._cluster.nodes.infos[each.row].name for each in plan.placements
         }
-        self._holds.add(hold := Reservation(unit, plan.placements, awaited, period))
+        self._holds.add(hold := Reservation(unit, plan, awaited, period, self._now()))
         if before and (hold.earliest_start or 0) > (before.earliest_start or 0):
             self._queue.opened(hold.rows, events.ASSIGNED_POD_UPDATE, lasting=False)
+
+    def pods_left(self, hold: Reservation) -> None:
+        """Stop waiting for the pods that have left. The gang has a shortfall, so there is no more to do."""
+        placed, lingers = self._cluster.placements, self._cluster.lingers
+        self._wait_for(hold, [each for each in hold.awaited if each.pod.uid in placed or lingers(each.pod)])
+
+    def room_taken(
+        self, hold: Reservation, unit: Unit, placements: list[Placement], has_started: bool
+    ) -> None:
+        """The reservation gave way to a unit, which now has these placements.
+
+        If they are batch pods that have started, the gang need not plan again: it waits for them too.
+        """
+        taken = [each for each in placements if each.row in hold.rows]
+        if is_lent := hold.only_lends_to(unit, self._policy, self._now()):
+            hold.period.backfillers.update(each.pod.uid for each in placements)
+        if (
+            has_started
+            and hold.filters
+            and self._queue.is_short(hold.unit)
+            and all(each.pod.is_batch for each in taken)
+        ):
+            self._wait_for(hold, hold.awaited + [each for each in taken if self._is_overfull(hold, each.row)])
+            if is_lent:
+                self._queue.wake_at(hold.unit, self.next_review(hold.unit))
+        else:
+            self._holds.disturb(hold)
+
+    def _wait_for(self, hold: Reservation, awaited: list[Placement]) -> None:
+        if awaited == hold.awaited:
+            return
+        before = hold.earliest_start
+        hold.wait_for(awaited)
+        if (hold.earliest_start or 0) > (before or 0):
+            self._queue.opened(hold.rows, events.ASSIGNED_POD_UPDATE, lasting=False)
+        elif hold.earliest_start != before:
+            self._queue.terms_changed(hold.rows)
+        self._queue.wake_at(hold.unit, self.next_review(hold.unit))
+        self._holds.progressed(hold)
+
+    def _is_overfull(self, hold: Reservation, row: int) -> bool:
+        """Whether the node lacks room for the gang's pods even without those that it was to be rid of."""
+        info = self._cluster.nodes.infos[row]
+        going = [
+            each.pod for each in (*hold.awaited, *hold.evictable) if info.placements.get(each.pod.uid) is each
+        ]
+        return any(each.pod.shape.host_ports for each in hold.placements_on(row)) or any(
+            amount - sum(pod.requests.get(resource) for pod in going)
+            > (info.node.allocatable.get(resource, 0) if info.node else 0)
+            for resource, amount in info.requested.items()
+        )
 
     def end(self, gang: Gang) -> None:
         if gang in self._histories:
@@ -115,15 +160,17 @@ class Reservations:
         """When time alone next changes what the gang may do."""
         if not _reserves(unit):
             return None
-        moments = [self._exclusive_from(unit)] if self._hopeless.get(unit) != self._queue.epoch else []
+        moments = [self._exclusive_from(unit)]
         if period := self.period(unit):
             moments += (each.ends_by for each in self.backfillers(unit) if each.ends_by)
             moments.append(period.since + unit.rules.max_reservation_seconds)
+        since = self._now()
         if hold := self._holds.reservation(unit):
+            since = hold.planned_at
             staying = (each for each in hold.awaited if each.pod.uid in self._cluster.placements)
             moments += (each.leaves_by + unit.timeout for each in staying if each.leaves_by is not None)
             moments += self.releases_awaited(unit)
-        return min((moment for moment in moments if moment > self._now()), default=None)
+        return min((moment for moment in moments if moment > since), default=None)
 
     def _begin(self, unit: GangUnit, awaited: list[Placement]) -> ReservationPeriod:
         """A period that the status records goes on, with the pods that must have come in as backfill."""

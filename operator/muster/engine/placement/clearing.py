@@ -9,18 +9,25 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from muster.engine.placement.equivalence import EquivalenceClass
 from muster.engine.placement.member import Effort, Member
+from muster.engine.placement.tally import Tally
+from muster.framework.attempt import Attempt
+from muster.framework.planning import insufficient
 from muster.state.arrays import Mask
 from muster.state.cluster import Cluster, Transaction
 from muster.state.nodes import NodeInfo
 from muster.state.placement import Placement
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
+
+_FEW_CLASSES = 4
+_LEAST_OPTIONS = 4
 
 Cost = tuple[float, ...]
 
@@ -43,18 +50,30 @@ class Option(NamedTuple):
     """None if the member cannot be made to fit."""
     row: int
     victims: list[Placement]
+    """Those on this node."""
     reasons: list[str]
     version: int
     valid_until: float
 
 
 Options = dict[int, Option]
+_Found = tuple[list[Placement], list[str]]
+"""The victims, or else the reasons for which none would do."""
+
+
+class YieldingHolds(Protocol):
+    """The held room that gives way to the unit that is being planned."""
+
+    def unlifted_on(self, row: int) -> list[Placement]: ...
+
+    def depends_on_order(self, row: int) -> bool: ...
 
 
 class Clearing(ABC):
     """The search for victims on a node, like kube-scheduler's SelectVictimsOnNode. It serves one attempt."""
 
-    def __init__(self, cluster: Cluster, effort: Effort, now: float) -> None:
+    def __init__(self, cluster: Cluster, holds: YieldingHolds, effort: Effort, now: float) -> None:
+        self._holds = holds
         self.cluster = cluster
         self.effort = effort
         self.now = now
@@ -75,10 +94,6 @@ class Clearing(ABC):
     def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
         """The victims of a whole plan, grouped and ordered as a node's candidates are."""
 
-    def with_collateral(self, victims: list[Placement]) -> list[Placement]:
-        """The victims, and whoever must go with them."""
-        return victims
-
     def remembered(self, alike: EquivalenceClass) -> Options:
         """Options from earlier in this attempt, by row."""
         return self._options.setdefault(alike, {})
@@ -87,9 +102,16 @@ class Clearing(ABC):
         """Options that outlive the attempt, for subclasses that keep them."""
         return {}
 
-    def take(self, victims: list[Placement], transaction: Transaction) -> None:
-        for victim in victims:
+    def lift(self, row: int, transaction: Transaction) -> None:
+        for placement in self._holds.unlifted_on(row):
+            transaction.lift(placement)
+
+    def take(self, option: Option, transaction: Transaction) -> list[Placement]:
+        """Clear the option's node. Returns the victims, and whoever must go with them."""
+        self.lift(option.row, transaction)
+        for victim in option.victims:
             transaction.remove(victim)
+        return option.victims
 
     def give_back(self, victims: list[Placement]) -> None:  # noqa: B027
         """The transaction has put these back."""
@@ -98,35 +120,60 @@ class Clearing(ABC):
         """Remove all who may go, then put back each group that the member can do without."""
         info, attempt = self.cluster.nodes.infos[row], member.attempt
         candidates = self.candidates_on(member, info)
-        valid_until = -math.inf if attempt.distant else candidates.valid_until
-        if not candidates.groups:
-            return Option(None, row, [], [NO_VICTIMS], info.version, valid_until)
-        self.effort.spent += 2
-        version, victims = info.version, []
+        is_fleeting = attempt.distant or self._holds.depends_on_order(row)
+        valid_until = -math.inf if is_fleeting else candidates.valid_until
+        held, version = self._holds.unlifted_on(row), info.version
+        if not (candidates.groups or held):
+            return Option(None, row, [], [NO_VICTIMS], version, valid_until)
+        if attempt.only_counted is None:
+            self.effort.charge(2, 2 + len(candidates.groups))
+            victims, reasons = self._by_trial(attempt, row, candidates.groups)
+        else:
+            self.effort.charge(2, 1 + len(candidates.groups) // 8)
+            victims, reasons = _by_tally(Tally(info, attempt.only_counted), held, candidates.groups)
+        if reasons:
+            return Option(None, row, [], reasons, version, valid_until)
+        if not (victims or held):  # Only its reliance on pods that are held for keeps the member away.
+            return Option(None, row, [], [NO_VICTIMS], version, valid_until)
+        return Option(self.cost(victims, candidates), row, victims, [], version, valid_until)
+
+    def _by_trial(self, attempt: Attempt, row: int, groups: list[list[Placement]]) -> _Found:
+        victims: list[Placement] = []
         with self.cluster.transaction() as transaction:
-            for group in candidates.groups:
+            self.lift(row, transaction)
+            for group in groups:
                 for placement in group:
                     transaction.remove(placement)
             if reasons := attempt.reasons(row):
-                return Option(None, row, [], reasons, version, valid_until)
-            for group in candidates.groups:
+                return [], reasons
+            for group in groups:
                 checkpoint = transaction.checkpoint()
                 for placement in group:
                     transaction.place(placement)
                 if not attempt.has_room(row):
                     transaction.rollback(checkpoint)
                     victims += group
-        if not victims:  # Only pods that are held for keep the member away.
-            return Option(None, row, [], [NO_VICTIMS], version, valid_until)
-        victims = self.with_collateral(victims)
-        return Option(self.cost(victims, candidates), row, victims, [], version, valid_until)
+        return victims, []
+
+
+def _by_tally(tally: Tally, held: list[Placement], groups: list[list[Placement]]) -> _Found:
+    tally.add(chain(held, *groups), -1)
+    if not tally.fits:
+        return [], list(map(insufficient, tally.lacking()))
+    return [victim for group in groups if not tally.add_if_it_fits(group) for victim in group], []
 
 
 class NodeOptions:
     """The options of one class of member, cheapest first. They go stale as the plan grows, and are redone."""
 
-    def __init__(self, clearing: Clearing, alike: EquivalenceClass, allowed: Mask, placed: int = 0) -> None:
-        """The first `placed` members are no guide to the rest, since their devices tie them to a node."""
+    def __init__(
+        self, clearing: Clearing, alike: EquivalenceClass, allowed: Mask, placed: int = 0, classes: int = 1
+    ) -> None:
+        """The first `placed` members are no guide to the rest, since their devices tie them to a node.
+
+        The `classes` of a unit divide the sample of nodes between them.
+        """
+        self._classes = classes
         self._clearing = clearing
         self._infos = clearing.cluster.nodes.infos
         self._allowed = allowed
@@ -141,7 +188,8 @@ class NodeOptions:
         rows = (attempt.usable() & self._allowed).nonzero()[0]
         hopeful = np.zeros_like(self._allowed)
         hopeful[rows] = attempt.prospects(rows)[1]
-        order, self._enough = self._clearing.rows(member, member.within_reach(hopeful))
+        order, enough = self._clearing.rows(member, member.within_reach(hopeful))
+        self._enough = min(enough, max(_FEW_CLASSES * enough // self._classes, _LEAST_OPTIONS))
         self._unseen: Iterator[int] = iter(order)
         self._heap: list[tuple[Cost, int, Option]] = []
         self._turns = 0
@@ -176,16 +224,18 @@ class NodeOptions:
             is_current = option.valid_until > self._clearing.now or option.row in self._fresh
             if is_current and option.version == self._infos[option.row].version:
                 return option
-            heapq.heappop(self._heap)
-            self._push(self._redo(member, option.row))
+            # It keeps its place among ties, or every one of them would be redone for every member.
+            serial = heapq.heappop(self._heap)[1]
+            self._push(self._redo(member, option.row), serial)
 
     def _top_up(self, member: Member) -> None:
         heap = self._heap
         while len(heap) < self._enough or heap[0][0][0]:
-            row = next(self._unseen, None)
+            row = None if heap and self._clearing.effort.is_running_out else next(self._unseen, None)
             if row is None:
                 return
-            self._push(self._recall(row) or self._redo(member, row))
+            self._serial += 1
+            self._push(self._recall(row) or self._redo(member, row), self._serial)
 
     def _recall(self, row: int) -> Option | None:
         version = self._infos[row].version
@@ -201,7 +251,6 @@ class NodeOptions:
             self._lasting[row] = option
         return option
 
-    def _push(self, option: Option) -> None:
+    def _push(self, option: Option, serial: int) -> None:
         if option.cost is not None:
-            self._serial += 1
-            heapq.heappush(self._heap, (option.cost, self._serial, option))
+            heapq.heappush(self._heap, (option.cost, serial, option))

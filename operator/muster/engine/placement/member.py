@@ -5,8 +5,13 @@ from dataclasses import dataclass, field
 
 from muster.engine.pods import PendingPod
 from muster.framework.attempt import Attempt
+from muster.objects.shape import PodShape
 from muster.state.arrays import Mask, Vector
 from muster.state.placement import Placement
+
+MAX_WORK = 50_000
+WORK_A_MEMBER = 30
+"""An attempt may take MAX_WORK steps, and this many more for each member."""
 
 
 class Member:
@@ -68,9 +73,40 @@ class Plan:
     releases: dict[str, float] = field(default_factory=dict)
     """The pods that are gone, but whose devices must be released first. See `PendingReleases.coming`."""
 
+    def local_filters(self) -> list[Attempt]:
+        """An attempt for each shape of member. Empty if any filter reads more than a node and its pods."""
+        attempts = list({member.pod.shape: member.attempt for member in self.members}.values())
+        return [] if any(each.uncached for each in attempts) else attempts
 
-@dataclass
+
+class OverBudget(Exception):
+    """An attempt has done all the work that one may."""
+
+
 class Effort:
-    """The work done in one attempt, in trial placements."""
+    """The work of one attempt. It is counted, not timed, so that runs repeat."""
 
-    spent: int = 0
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.spent = 0
+        """In trial placements, which is what bounds backtracking."""
+        self.work = 0
+        """In steps, each about one pass of the filters over one node. That bounds the whole attempt."""
+        self.limit = MAX_WORK + WORK_A_MEMBER * len(members)
+        self._weight = max(map(_weight, {member.pod.shape for member in members}))
+
+    @property
+    def is_running_out(self) -> bool:
+        """Whether to settle for what has been found, rather than look for better."""
+        return 2 * self.work > self.limit
+
+    def charge(self, trials: int, steps: int) -> None:
+        self.spent += trials
+        self.work += steps * self._weight
+        if self.work > self.limit:
+            raise OverBudget
+
+
+def _weight(shape: PodShape) -> int:
+    """How many steps one pass of the filters counts as. Affinity terms are matched in bulk."""
+    rules = len(shape.spread_constraints) + len(shape.volumes) + len(shape.resource_claims)
+    return 1 + rules // 8 + len(shape.affinity_terms) // 256

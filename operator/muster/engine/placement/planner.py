@@ -29,7 +29,7 @@ class Planner:
     def __init__(
         self, cluster: Cluster, unit: Unit, members: list[Member], selector: HostSelector, now: float
     ) -> None:
-        self.effort = Effort()
+        self.effort = Effort(members)
         self.gave_up = False
         """Whether a search ran out of budget, so that there may be a placement after all."""
         self.members = members
@@ -40,8 +40,8 @@ class Planner:
         self._now = now
         self._short_of: str | None = None
         self._is_gang = isinstance(unit, GangUnit)
-        self._is_alone = not (self._is_gang or unit.spec.required_topology or unit.spec.preferred_topology)
-        self._placed = [] if self._is_alone else self._fellows()
+        self.is_alone = not (self._is_gang or unit.spec.required_topology or unit.spec.preferred_topology)
+        self._placed = [] if self.is_alone else self._fellows()
 
     @cached_property
     def classes(self) -> list[EquivalenceClass]:
@@ -68,7 +68,7 @@ class Planner:
         return Topology(self._nodes, self._unit.spec, self.classes, self._unit.need.total, anchors)
 
     def on_free_room(self) -> Plan | None:
-        if self._is_alone:
+        if self.is_alone:
             return self._place_one(self.members[0])
         limit = self.effort.spent + 2 * BUDGET
         for scope in self.topology().scopes():
@@ -185,7 +185,7 @@ class Planner:
         return f"{text}{f': {shortage}' if shortage else ''}. {subject}{diagnosis.message()}"
 
     def _place_one(self, member: Member) -> Plan | None:
-        self.effort.spent += 1
+        self.effort.charge(1, 4)
         rows = self._selector.feasible(member, member.verdict.accepted if member.verdict else None)
         if not len(rows):
             return None

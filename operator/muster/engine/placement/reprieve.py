@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from muster.engine.placement.clearing import Clearing
 from muster.engine.placement.member import Plan
 from muster.engine.placement.search import Search
+from muster.engine.placement.tally import Tally
 from muster.state.cluster import Cluster, Transaction
 from muster.state.placement import Placement
 
@@ -19,10 +20,12 @@ def reprieve(plan: Plan, search: Search, clearing: Clearing, transaction: Transa
     by_row: defaultdict[int, set[int]] = defaultdict(set)
     for index, placement in enumerate(placements):
         by_row[placement.row].add(index)
-    spared = set()
+    spared, is_tight = set(), _is_tight(search)
     for group in clearing.regroup(plan.victims):
         checkpoint = transaction.checkpoint()
         near = {index: placements[index] for victim in group for index in sorted(by_row[victim.row])}
+        if is_tight and not all(_has_room_beside(each, group, clearing.cluster) for each in near.values()):
+            continue
         for placement in near.values():
             transaction.remove(placement)
         for victim in group:
@@ -35,6 +38,7 @@ def reprieve(plan: Plan, search: Search, clearing: Clearing, transaction: Transa
             by_row[placements[index].row].remove(index)
             by_row[placement.row].add(index)
             placements[index] = placement
+        is_tight = _is_tight(search)
     return Plan(plan.members, placements, [victim for victim in plan.victims if victim not in spared])
 
 
@@ -45,8 +49,26 @@ def confirm(plan: Plan, search: Search, cluster: Cluster) -> Plan | None:
     with cluster.transaction() as transaction:
         for victim in plan.victims:
             transaction.remove(victim)
+        if search.clearing:
+            for row in {each.row for each in plan.placements}:
+                search.clearing.lift(row, transaction)
         placements = _place_again(enumerate(plan.placements), search, transaction)
     return None if placements is None else Plan(plan.members, placements, plan.victims)
+
+
+def _is_tight(search: Search) -> bool:
+    """Whether the members are all alike, ask only for resources, and have no other node to move to."""
+    sample = search.classes[0].sample
+    return (
+        len(search.classes) == 1
+        and sample.attempt.only_counted is not None
+        and not len(sample.attempt.feasible(search.scope))
+    )
+
+
+def _has_room_beside(member: Placement, group: list[Placement], cluster: Cluster) -> bool:
+    tally = Tally(cluster.nodes.infos[member.row], [(name, 0) for name, _ in member.pod.requests.amounts])
+    return tally.add_if_it_fits([each for each in group if each.row == member.row])
 
 
 def _place_again(

@@ -99,7 +99,7 @@ class Search:
 
     def at_most(self) -> int:
         """An upper bound on how many of the missing members can be placed."""
-        self.effort.spent += len(self._progress)
+        self.effort.charge(len(self._progress), 2 * len(self._progress))
         by_role = [0] * len(self._role_needs)
         total = 0
         for progress in self._progress:
@@ -122,7 +122,7 @@ class Search:
     def place_again(self, index: int, row: int) -> Placement | None:
         """Free room for the member of a step, which is not in place: on `row` if it fits, or elsewhere."""
         step = self.steps[index]
-        self.effort.spent += 1
+        self.effort.charge(1, 2)
         if not step.member.attempt.has_room(row):
             rows = self.selector.feasible(step.member, step.progress.allowed)
             if not len(rows):
@@ -148,9 +148,12 @@ class Search:
         )
 
     def _advance(self, transaction: Transaction) -> bool:
-        wanted = list(filter(self._is_wanted, self._progress))
-        if any(self._try(progress, transaction, self.clearing) for progress in wanted):
+        if any(
+            self._try(progress, transaction, self.clearing)
+            for progress in filter(self._is_wanted, self._progress)
+        ):
             return True
+        wanted = list(filter(self._is_wanted, self._progress))
         # A member that the quorum does not need may be what another must be placed beside.
         return any(progress.alike.sample.attempt.distant for progress in wanted) and any(
             self._try(progress, transaction, None)
@@ -161,7 +164,7 @@ class Search:
     def _try(self, progress: Progress, transaction: Transaction, clearing: Clearing | None) -> bool:
         if progress.placed == progress.limit:
             return False
-        self.effort.spent += 1
+        self.effort.charge(1, 4)
         member, within = progress.alike.members[progress.placed], self._untried(progress)
         checkpoint = transaction.checkpoint()
         victims: list[Placement] = []
@@ -169,8 +172,7 @@ class Search:
         if len(rows):
             row = self.selector.choose(member, rows, self.pack, self._exhausted)
         elif clearing and (option := self._pool(progress, clearing, within).best(member)):
-            row, victims = option.row, option.victims
-            clearing.take(victims, transaction)
+            row, victims = option.row, clearing.take(option, transaction)
         else:
             is_alone = progress.placed == len(self.steps) and within is progress.allowed
             if is_alone and clearing is self.clearing and not member.attempt.distant:
@@ -194,8 +196,10 @@ class Search:
 
     def _pool(self, progress: Progress, clearing: Clearing, within: Mask) -> NodeOptions:
         if within is not progress.allowed:
-            return NodeOptions(clearing, progress.alike, within, progress.placed)
-        progress.pool = progress.pool or NodeOptions(clearing, progress.alike, within, progress.placed)
+            return NodeOptions(clearing, progress.alike, within, progress.placed, len(self.classes))
+        progress.pool = progress.pool or NodeOptions(
+            clearing, progress.alike, within, progress.placed, len(self.classes)
+        )
         return progress.pool
 
     def _start_over(self, transaction: Transaction) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from muster.engine.placement.clearing import Clearing, Cost, VictimCandidates
+from muster.engine.placement.clearing import Clearing, Cost, VictimCandidates, YieldingHolds
 from muster.engine.placement.member import Effort, Member
 from muster.engine.preemption.by_eviction import EvictionClearing
 from muster.state.arrays import Mask
@@ -24,30 +24,31 @@ class CompletionClearing(Clearing):
     def __init__(
         self,
         cluster: Cluster,
+        holds: YieldingHolds,
         effort: Effort,
         now: float,
         will_end: Callable[[Placement], bool],
         preemption: EvictionClearing | None,
-        only: Mask | None,
+        only: Mask,
+        looks_at_all: bool,
     ) -> None:
-        super().__init__(cluster, effort, now)
+        super().__init__(cluster, holds, effort, now)
         self._will_end = will_end
         self._preemption = preemption
-        self._only = only
+        self._looks_at_all = looks_at_all
         self._evictable: set[Placement] = set()
         occupants = cluster.index(Occupants)
         self.candidates = occupants.batch() | occupants.leaving()
         if preemption and self.candidates.any():
             self.candidates |= preemption.rights.nodes()
-        if only is not None:
-            self.candidates &= only
+        self.candidates &= only
 
     def awaited(self, victims: list[Placement]) -> list[Placement]:
         return [victim for victim in victims if victim not in self._evictable]
 
     def rows(self, member: Member, allowed: Mask) -> tuple[list[int], int]:
         rows: list[int] = (self.candidates & allowed).nonzero()[0].tolist()
-        return rows, _ENOUGH_OPTIONS if self._only is None else len(allowed)
+        return rows, len(allowed) if self._looks_at_all else _ENOUGH_OPTIONS
 
     def candidates_on(self, member: Member, info: NodeInfo) -> VictimCandidates:
         groups = self._preemption.candidates_on(member, info).groups if self._preemption else []

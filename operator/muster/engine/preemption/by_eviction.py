@@ -5,6 +5,7 @@ import random
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from muster.engine.placement.clearing import (
     Clearing,
     Cost,
     NodeOptions,
+    Option,
     Options,
     VictimCandidates,
+    YieldingHolds,
 )
 from muster.engine.placement.equivalence import EquivalenceClass
 from muster.engine.placement.member import Effort, Member
@@ -48,6 +51,17 @@ class OptionCache:
         return options
 
 
+class _WholeGang(NamedTuple):
+    """What it costs to evict all that is left of a gang. It is summed once, not for each of its nodes."""
+
+    is_allowed: bool
+    first: Placement
+    """The most important member."""
+    size: int
+    weight: int
+    budgets: Counter[Budget]
+
+
 class EvictionClearing(Clearing):
     """kube-scheduler's DefaultPreemption, for gangs too.
 
@@ -57,6 +71,7 @@ class EvictionClearing(Clearing):
     def __init__(
         self,
         cluster: Cluster,
+        holds: YieldingHolds,
         effort: Effort,
         now: float,
         rights: EvictionRights,
@@ -64,8 +79,10 @@ class EvictionClearing(Clearing):
         placed_gangs: PlacedGangs,
         cache: OptionCache,
         rng: random.Random,
+        horizon: float = math.inf,
     ) -> None:
-        super().__init__(cluster, effort, now)
+        """No pod counts as a victim that might still be there at the `horizon`."""
+        super().__init__(cluster, holds, effort, now)
         self.rights = rights
         self._unit = rights.unit
         self._permission = permission
@@ -73,7 +90,8 @@ class EvictionClearing(Clearing):
         self._cache = cache
         self._rng = rng
         self._budgets = cluster.index(Budgets)
-        self._taken: set[Placement] = set()
+        self._horizon = horizon
+        self._wholes: dict[PlacedGang, _WholeGang] = {}
         self._drawn: Counter[Budget] = Counter()
 
     def why_none(self, alike: EquivalenceClass, resolvable: Mask, with_victims: Mask) -> str:
@@ -99,7 +117,7 @@ class EvictionClearing(Clearing):
     def lasting(self, alike: EquivalenceClass) -> Options:
         rights = self.rights.key()
         attempt = alike.sample.attempt
-        if rights is None or alike.sample.verdict or attempt.distant:
+        if rights is None or alike.sample.verdict or attempt.distant or self._horizon < math.inf:
             return {}
         filters = (attempt.node_key(), *attempt.likeness.items())
         return self._cache.of((filters, rights, self._unit.timeout, self._budgets.version))
@@ -110,12 +128,14 @@ class EvictionClearing(Clearing):
         evictable, leaving = [], []
         for placement in info.placements.values():
             if placement.leaves_by is not None:
-                if not self._unit.has_given_up_on(placement, self.now):
+                if placement.leaves_by < self._horizon and not self._unit.has_given_up_on(
+                    placement, self.now
+                ):
                     candidates.valid_until = min(
                         candidates.valid_until, placement.leaves_by + self._unit.timeout
                     )
                     leaving.append([placement])
-            elif self.rights.allows(placement) and (approved is None or placement.pod.uid in approved):
+            elif self._may_evict(placement) and (approved is None or placement.pod.uid in approved):
                 evictable.append(placement)
         evictable.sort(key=self._importance)
         candidates.violating, has_budgets = self._violating(evictable)
@@ -126,24 +146,32 @@ class EvictionClearing(Clearing):
         candidates.groups = groups + leaving
         return candidates
 
-    def with_collateral(self, victims: list[Placement]) -> list[Placement]:
-        whole = (each for each in self._placed_gangs.broken_by(victims, self._taken) if each.goes_whole)
-        others = (member for placed in whole for member in placed.members if member not in self._taken)
-        return list(dict.fromkeys((*victims, *others)))
-
     def cost(self, victims: list[Placement], candidates: VictimCandidates | None = None) -> Cost:
         """kube-scheduler's rules in its order, with the gangs that are broken after the priority rule."""
         evicted = sorted((victim for victim in victims if victim.leaves_by is None), key=self._importance)
         if not evicted:
             return (*_FREE, max((victim.leaves_by or 0 for victim in victims), default=0))
-        violating = self._violating(evicted)[0] | (candidates.violating if candidates else set())
+        broken = self._placed_gangs.broken_by(evicted)
+        wholes = {gang: self._whole(gang) for gang in broken if gang.goes_whole}
+        single = (
+            [each for each in evicted if self._placed_gangs.of(each) not in wholes] if wholes else evicted
+        )
+        violating, drawn = self._violating(single)
+        violations = sum(
+            each in violating or (candidates is not None and each in candidates.violating) for each in single
+        )
+        for whole in wholes.values():
+            for budget, count in whole.budgets.items():
+                drawn[budget] = drawn.get(budget, self._drawn[budget]) + count
+                violations += min(max(drawn[budget] - budget.allowed, 0), count)
+        first = min([evicted[0], *(each.first for each in wholes.values())], key=self._importance)
         return (
-            sum(victim in violating for victim in evicted),
-            evicted[0].pod.priority,
-            len(self._placed_gangs.broken_by(evicted, self._taken)),
-            sum(victim.pod.priority + 2**31 for victim in evicted),
-            len(evicted),
-            -self._importance(evicted[0])[1],
+            violations,
+            first.pod.priority,
+            len(broken),
+            _weight(single) + sum(each.weight for each in wholes.values()),
+            len(single) + sum(each.size for each in wholes.values()),
+            -self._importance(first)[1],
         )
 
     def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
@@ -154,14 +182,41 @@ class EvictionClearing(Clearing):
             groups.setdefault(placed if placed in whole else victim, []).append(victim)
         return list(groups.values())
 
-    def take(self, victims: list[Placement], transaction: Transaction) -> None:
-        super().take(victims, transaction)
-        self._taken.update(victims)
+    def take(self, option: Option, transaction: Transaction) -> list[Placement]:
+        whole = (gang for gang in self._placed_gangs.broken_by(option.victims) if gang.goes_whole)
+        victims = list(
+            dict.fromkeys((*option.victims, *(each for gang in whole for each in gang.remaining())))
+        )
+        for victim in victims:
+            if gang := self._placed_gangs.of(victim):
+                gang.take(victim)
+                self._wholes.pop(gang, None)
         self._drawn.update(self._budgets_of(victims))
+        return super().take(option._replace(victims=victims), transaction)
 
     def give_back(self, victims: list[Placement]) -> None:
-        self._taken.difference_update(victims)
-        self._drawn -= Counter(self._budgets_of(victims))
+        for victim in victims:
+            if gang := self._placed_gangs.of(victim):
+                gang.give_back(victim)
+                self._wholes.pop(gang, None)
+        for budget in self._budgets_of(victims):
+            self._drawn[budget] -= 1
+
+    def _may_evict(self, placement: Placement) -> bool:
+        return self.now + placement.pod.grace_period < self._horizon and self.rights.allows(placement)
+
+    def _whole(self, gang: PlacedGang) -> _WholeGang:
+        if gang not in self._wholes:
+            members = gang.remaining()
+            self.effort.charge(0, len(members) // 16)
+            self._wholes[gang] = _WholeGang(
+                all(map(self._may_evict, members)),
+                min(members, key=self._importance),
+                len(members),
+                _weight(members),
+                Counter(self._budgets_of(members)),
+            )
+        return self._wholes[gang]
 
     def _importance(self, placement: Placement) -> tuple[int, float]:
         """The most important sorts first."""
@@ -175,8 +230,8 @@ class EvictionClearing(Clearing):
             for each in self._budgets.covering(victim.pod)
         ]
 
-    def _violating(self, placements: list[Placement]) -> tuple[set[Placement], bool]:
-        """Those that would overdraw a budget if all went in this order, and whether any has a budget."""
+    def _violating(self, placements: list[Placement]) -> tuple[set[Placement], dict[Budget, int]]:
+        """Those that would overdraw a budget if all went in this order, and what each would have drawn."""
         drawn: dict[Budget, int] = {}
         violating = set()
         for placement in placements:
@@ -184,7 +239,7 @@ class EvictionClearing(Clearing):
                 drawn[budget] = drawn.get(budget, self._drawn[budget]) + 1
                 if drawn[budget] > budget.allowed:
                     violating.add(placement)
-        return violating, bool(drawn)
+        return violating, drawn
 
     def _group(self, placements: list[Placement]) -> list[list[Placement]]:
         """Members that their gang cannot spare go together, and only after others of their priority."""
@@ -197,12 +252,18 @@ class EvictionClearing(Clearing):
             return [[placement] for placement in loose]
         ranked = [((-each.pod.priority, 0, self._importance(each)), [each]) for each in loose]
         for placed, members in by_gang.items():
-            spares = placed.spares(members[::-1], self._taken)
+            spares = placed.spares(members[::-1])
             needed = [member for member in members if member not in spares]
             ranked += (((-each.pod.priority, 0, self._importance(each)), [each]) for each in spares)
             if not placed.goes_whole:
                 ranked += (((-each.pod.priority, -1, self._importance(each)), [each]) for each in needed)
-            elif needed and all(map(self.rights.allows, placed.members)):
-                top = max(member.pod.priority for member in placed.members)
-                ranked.append(((-top, -len(placed.members), self._importance(needed[0])), needed))
+            elif needed and (whole := self._whole(placed)).is_allowed:
+                ranked.append(
+                    ((-whole.first.pod.priority, -len(placed.members), self._importance(needed[0])), needed)
+                )
         return [group for _, group in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def _weight(victims: list[Placement]) -> int:
+    """The sum of their priorities, each made positive, as kube-scheduler has it."""
+    return sum(victim.pod.priority + 2**31 for victim in victims)

@@ -1,9 +1,11 @@
 """Turns a preemption's plan into evictions, and keeps the state true to how far they have got."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from muster.engine.binding.stage import BindingStage
-from muster.engine.decisions import Decisions, Evict, ReportPod, Victim
+from muster.engine.cache import PodCache
+from muster.engine.decisions import Decisions, Evict, Nominee, ReportPod, Victim
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.hold import Nomination
 from muster.engine.holds.holds import Holds
@@ -11,12 +13,14 @@ from muster.engine.observer import Observer
 from muster.engine.pods import PendingPods
 from muster.engine.policy import PriorityPolicy
 from muster.engine.preemption.placed_gangs import PlacedGangs
-from muster.engine.queue.scheduling_queue import SchedulingQueue
-from muster.framework import events
+from muster.engine.timers import Timers
 from muster.framework.runtime import Frameworks
 from muster.objects.pod import Pod
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
+
+PROTECTED_SECONDS = 300.0
+"""For how long a pod whose deletion was refused is not chosen again."""
 
 
 class Evictions:
@@ -30,8 +34,9 @@ class Evictions:
         gangs: Gangs,
         policy: PriorityPolicy,
         holds: Holds,
-        queue: SchedulingQueue,
+        cache: PodCache,
         binding: BindingStage,
+        timers: Timers,
         decisions: Decisions,
         observer: Observer,
         now: Callable[[], float],
@@ -42,8 +47,9 @@ class Evictions:
         self._gangs = gangs
         self._policy = policy
         self._holds = holds
-        self._queue = queue
+        self._cache = cache
         self._binding = binding
+        self._timers = timers
         self._decisions = decisions
         self._observer = observer
         self._now = now
@@ -54,14 +60,39 @@ class Evictions:
         self._observer.preemption_attempted(len(victims))
         if victims:
             preemptors = {placement.row: placement.pod for placement in nomination.placements}
-            nomination.evicting(self._evict(victims, preemptors, reports()))
+            nomination.evicting(eviction := self._evict(victims, preemptors, reports()))
+            eviction.is_for_gang = len(nomination.placements) > 1
+            # A lone pod has no dry run when it is bound, and what a plugin or extender does first may matter.
+            if eviction.is_for_gang or nomination.unit.framework.binds_plainly:
+                samples = {each.pod.shape: each for each in nomination.placements}.values()
+                infos = self._cluster.nodes.infos
+                eviction.bindings = [Nominee(each.pod, infos[each.row].name) for each in samples]
 
-    def failed(self, survivors: Iterable[Pod]) -> list[Nomination]:
+    def failed(self, survivors: Iterable[Pod], refused: Iterable[Pod]) -> list[Nomination]:
         """These victims are staying after all. Returns the nominations that counted on their room."""
+        for pod in refused:
+            if pod.uid in self._cluster.placements:
+                self._policy.protect(pod.uid, True)
+                self._timers.set(
+                    pod.uid, self._now() + PROTECTED_SECONDS, partial(self._stop_protecting, pod.uid)
+                )
         staying = {pod.uid: pod for pod in survivors}
         for pod in staying.values():
             self._set_evicted(pod, None)
         return [hold for hold in self._holds.every(Nomination) if not hold.awaited_uids.isdisjoint(staying)]
+
+    def forget(self, uid: str) -> None:
+        """The pod has left its node."""
+        self._policy.protect(uid, False)
+        self._timers.cancel(uid)
+
+    def _stop_protecting(self, uid: str) -> None:
+        self._policy.protect(uid, False)
+        if placement := self._cluster.placements.get(uid):
+            # Any of its gang may have been spared on its account.
+            gang = self._gangs.by_member.get(uid)
+            fellows = filter(None, map(self._cluster.placements.get, gang.members)) if gang else ()
+            self._cache.changed({each.row for each in (placement, *fellows)})
 
     def resume(self) -> None:
         """Finish the evictions that an earlier leader had marked, so that no gang is left half evicted."""
@@ -113,7 +144,7 @@ class Evictions:
         """A victim that was being bound may have lost its placement since."""
         if placement := self._cluster.placements.get(pod.uid):
             self._cluster.set_evicted(placement, when)
-            self._queue.opened([placement.row], events.ASSIGNED_POD_UPDATE)
+            self._cache.changed([placement.row])
         self._gangs.set_evicted(pod.uid, when is not None)
 
     def _placed_gangs(self) -> PlacedGangs:

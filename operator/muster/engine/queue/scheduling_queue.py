@@ -2,12 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import partial
 
 from muster.engine.decisions import Decisions, Event
 from muster.engine.observer import Observer
 from muster.engine.queue.heap import UnitHeap
+from muster.engine.queue.share import LoopShares
+from muster.engine.queue.shortfalls import Shortfalls
 from muster.engine.queue.wake_conditions import POD_DETAIL_UPDATE, Changes, WakeConditions
 from muster.engine.timers import Timers
 from muster.engine.unit import Unit
@@ -28,39 +30,54 @@ _REPAYMENT = 8
 class _AlikeUnits(UnitHeap):
     """Unschedulable units that fare alike. Only the first is woken, and the next if it gets anywhere."""
 
-    def __init__(self, conditions: WakeConditions) -> None:
+    def __init__(self, key: Hashable, conditions: WakeConditions) -> None:
         super().__init__()
+        self.key = key
         self.conditions = conditions
 
 
 class SchedulingQueue:
     """kube-scheduler's PriorityQueue, of units. All profiles share it.
 
-    A unit is in one of four places, or else it is being attempted, waits for an answer, or is binding.
+    A unit is in one of these places, or else it is being attempted, waits for an answer, or is binding.
 
     active          not tried yet
     backoff         tried, and woken since
     (a timer)       tried, with an error; it counts as backoff
+    (set aside)     its namespace has had more than its share of the loop; it counts as backoff
     unschedulable   tried, and nothing has happened that could help
     """
 
     def __init__(
-        self, timers: Timers, decisions: Decisions, observer: Observer, now: Callable[[], float]
+        self,
+        shortfalls: Shortfalls,
+        timers: Timers,
+        decisions: Decisions,
+        observer: Observer,
+        now: Callable[[], float],
     ) -> None:
-        self._changes = Changes()
-        self.epoch = 0
-        """Advances with every change that may let a gang reserve."""
+        self._shortfalls = shortfalls
         self._timers = timers
         self._decisions = decisions
         self._observer = observer
         self._now = now
+        self._changes = Changes()
+        self._shares = LoopShares()
         self._active, self._backoff, self._delayed = UnitHeap(), UnitHeap(), UnitHeap()
+        self._set_aside: dict[str, UnitHeap] = {}
+        """By namespace."""
         self._unschedulable: dict[Hashable, _AlikeUnits] = {}
-        self._listening: dict[str, dict[Hashable, None]] = {}
+        self._watching_nodes: dict[_AlikeUnits, None] = {}
+        """Those that no shortfall blocks, so that any node that opens may help."""
+        self._listening: dict[str, dict[_AlikeUnits, None]] = {}
+        """By event name."""
         self._places: dict[Unit, UnitHeap] = {}
         self._woken: dict[Unit, Hashable] = {}
+        """Each unit that was woken on behalf of those like it, with their key."""
         self._debt = 0
         self._retrying = False
+
+    # Putting units in
 
     def add(self, unit: Unit, event: str) -> None:
         """A partly bound gang does not sit out its backoff here, since it must keep its room meanwhile."""
@@ -84,59 +101,97 @@ class SchedulingQueue:
     def add_unschedulable(
         self, unit: Unit, conditions: WakeConditions, until: float | None, effort: int
     ) -> None:
-        """Set a unit aside until something that it is interested in happens, or the time comes."""
+        """Set a unit aside until something happens that could help it, or the time comes."""
         self._debt += effort if self._retrying else 0
-        if self._woken.get(unit) == conditions.key:
+        key = conditions.key
+        if self._woken.get(unit) == key:
             del self._woken[unit]
         self.done(unit)
-        alike = self._unschedulable.get(conditions.key)
+        alike = self._unschedulable.get(key)
         if alike is None:
-            alike = self._unschedulable[conditions.key] = _AlikeUnits(conditions)
-        alike.conditions.merge(conditions)
-        for name in conditions.hints:
-            self._listening.setdefault(name, {})[conditions.key] = None
+            alike = self._unschedulable[key] = _AlikeUnits(key, conditions)
         self._move(unit, alike)
-        if until is not None:
-            self._timers.set(unit, until, partial(self.wake, unit, "UnschedulableTimeout"))
+        self._stop_listening(alike)
+        if alike.head() is unit:
+            # What gives way to any of them gives way to the first, so its shortfall stands for them all.
+            conditions.merge(alike.conditions)
+            alike.conditions = conditions
+            self._shortfalls.remove(alike)
+            conditions.find_shortfalls(partial(self._shortfalls.add, alike))
+        else:
+            alike.conditions.merge(conditions)
+        self._listen(alike)
+        self.wake_at(unit, until)
         self._observer.queued("unschedulable", "ScheduleAttemptFailure", len(unit.members))
 
-    def wake(self, unit: Unit, event: str = "ForceActivate") -> None:
-        """Give an unschedulable unit another turn."""
-        if isinstance(self._places.get(unit), _AlikeUnits):
-            self._retry(unit, event)
+    # Taking them out
 
-    def _retry(self, unit: Unit, event: str) -> None:
-        self._move(unit, self._backoff)
-        self._observer.queued("backoff", event, len(unit.members))
+    def pop(self) -> Unit | None:
+        """The unit whose turn it is. The caller must put it back, or call `done`."""
+        while unit := self._first():
+            if not self._shares.is_over(unit.namespace):
+                break
+            self._move(unit, self._set_aside.setdefault(unit.namespace, UnitHeap()))
+        if self._set_aside:
+            unit = self._first_set_aside(unit)
+        if unit is None:
+            self._shares.reset()
+            return None
+        if not self._retrying:
+            self._debt = max(self._debt - _REPAYMENT, 0)
+        self._move(unit, None)
+        return unit
+
+    def charge(self, unit: Unit, work: int) -> None:
+        """An attempt has cost this much."""
+        self._shares.charge(unit, work)
 
     def done(self, unit: Unit) -> None:
         """The unit has no more use for the queue."""
         self._move(unit, None)
         key = self._woken.pop(unit, None)
         if key is not None and key in self._unschedulable:
-            self._wake_first(key, "ForceActivate")
+            self._wake_first(self._unschedulable[key], "ForceActivate")
 
-    def pop(self) -> Unit | None:
+    def _first(self) -> Unit | None:
         if not self._active:
             self._debt = 0
         may_retry = self._debt < _DEBT_LIMIT
         if may_retry and self._changes:
             self._react()
+        # Those who have their room are woken one at a time, since the first may well take it.
+        if may_retry and (met := self._shortfalls.first_met()):
+            first = met.head()
+            if all(first.key < each.head().key for each in (self._active, self._backoff) if each):
+                self._retry(first, self._changes.last_opening)
         self._retrying = bool(self._backoff) and (
             not self._active or (may_retry and self._backoff.head().key < self._active.head().key)
         )
-        line = self._backoff if self._retrying else self._active
-        if not line:
-            return None
-        if not self._retrying:
-            self._debt = max(self._debt - _REPAYMENT, 0)
-        unit = line.head()
-        self._move(unit, None)
-        return unit
+        heap = self._backoff if self._retrying else self._active
+        return heap.head() if heap else None
 
-    def opened(self, rows: Iterable[int], event_name: str, lasting: bool = True) -> None:
+    def _first_set_aside(self, other: Unit | None) -> Unit | None:
+        """The first of `other` and those whose namespace is within its share again, or else the nearest."""
+        self._set_aside = {namespace: heap for namespace, heap in self._set_aside.items() if heap}
+        due = [
+            heap.head() for namespace, heap in self._set_aside.items() if not self._shares.is_over(namespace)
+        ]
+        if first := min(filter(None, (other, *due)), key=lambda unit: unit.key, default=None):
+            return first
+        return (
+            self._set_aside[min(self._set_aside, key=self._shares.excess)].head() if self._set_aside else None
+        )
+
+    # Waking them
+
+    def opened(self, rows: Collection[int], event_name: str, lasting: bool = True) -> None:
         """These nodes may take more than they did. The end of a batch pod is not `lasting`."""
         self._changes.opened(rows, event_name, lasting)
+        self._shortfalls.opened(rows)
+
+    def terms_changed(self, rows: Collection[int]) -> None:
+        """What is held on these nodes may give way to others than it did."""
+        self._shortfalls.opened(rows)
 
     def announce(self, event: ClusterEvent) -> None:
         if event.name in self._listening:
@@ -147,35 +202,36 @@ class SchedulingQueue:
         if POD_DETAIL_UPDATE in self._listening:
             self._changes.note(POD_DETAIL_UPDATE, ClusterEvent(events.ASSIGNED_POD_UPDATE, old, new))
 
-    def unschedulable(self) -> Iterator[tuple[Unit, WakeConditions]]:
-        return ((unit, alike.conditions) for alike in self._unschedulable.values() for unit in alike)
+    def wake(self, unit: Unit, event: str = "ForceActivate") -> None:
+        """Give an unschedulable unit another turn."""
+        if isinstance(self._places.get(unit), _AlikeUnits):
+            self._retry(unit, event)
 
-    def sizes(self) -> Counter[str]:
-        """The number of pods in each queue."""
-        sizes = Counter({"active": 0, "backoff": 0, "unschedulable": 0})
-        for unit, line in list(self._places.items()):
-            name = "active" if line is self._active else "backoff"
-            sizes["unschedulable" if isinstance(line, _AlikeUnits) else name] += len(unit.members)
-        return sizes
+    def is_short(self, unit: Unit) -> bool:
+        """Whether the unit waits for a shortfall to be met."""
+        return isinstance(alike := self._places.get(unit), _AlikeUnits) and alike.conditions.lacks_room
+
+    def wake_at(self, unit: Unit, moment: float | None) -> None:
+        """Set, or with None cancel, the time at which an unschedulable unit gets another turn."""
+        if isinstance(self._places.get(unit), _AlikeUnits):
+            self._timers.cancel(unit)
+            if moment is not None:
+                self._timers.set(unit, moment, partial(self.wake, unit, "UnschedulableTimeout"))
 
     def _react(self) -> None:
-        changes, self._changes = self._changes, Changes()
-        self.epoch += changes.lasting
-        keys = (
-            list(self._unschedulable)
-            if changes.rows
-            else list({key: None for name in changes.events for key in self._listening.get(name, ())})
-        )
-        self._debt += len(keys) // 4
-        for key in keys:
-            alike = self._unschedulable[key]
+        changes, self._changes = self._changes, Changes(self._changes.last_opening)
+        concerned = dict(self._watching_nodes) if changes.rows else {}
+        for name in changes.events:
+            concerned |= self._listening.get(name, {})
+        self._debt += len(concerned) // 4
+        for alike in concerned:
             try:
                 event = alike.conditions.helped_by(changes)
             except PluginError as error:
                 self._report(alike.head(), error)
                 event = "ForceActivate"
             if event:
-                self._wake_first(key, event)
+                self._wake_first(alike, event)
 
     def _report(self, unit: Unit, error: PluginError) -> None:
         """As in kube-scheduler, a hint that fails counts as a yes."""
@@ -184,25 +240,56 @@ class SchedulingQueue:
             Event(unit.pods[0], "Warning", "FailedScheduling", "Scheduling", str(error), unit.framework.name)
         )
 
-    def _wake_first(self, key: Hashable, event: str) -> None:
-        unit = self._unschedulable[key].head()
-        self._woken[unit] = key
+    def _wake_first(self, alike: _AlikeUnits, event: str) -> None:
+        self._woken[unit := alike.head()] = alike.key
         self._retry(unit, event)
 
-    def _move(self, unit: Unit, line: UnitHeap | None) -> None:
+    def _retry(self, unit: Unit, event: str) -> None:
+        self._move(unit, self._backoff)
+        self._observer.queued("backoff", event, len(unit.members))
+
+    # Looking
+
+    def unschedulable(self) -> Iterator[tuple[Unit, WakeConditions]]:
+        return ((unit, alike.conditions) for alike in self._unschedulable.values() for unit in alike)
+
+    def room_of(self, unit: Unit) -> float | None:
+        """How many of the pods that it lacks room for would fit, if it has a shortfall."""
+        place = self._places.get(unit)
+        return None if place is None else self._shortfalls.room_of(place)
+
+    def sizes(self) -> Counter[str]:
+        """The number of pods in each queue."""
+        sizes = Counter({"active": 0, "backoff": 0, "unschedulable": 0})
+        for unit, place in self._places.items():
+            name = "active" if place is self._active else "backoff"
+            sizes["unschedulable" if isinstance(place, _AlikeUnits) else name] += len(unit.members)
+        return sizes
+
+    # Bookkeeping
+
+    def _move(self, unit: Unit, place: UnitHeap | None) -> None:
         old = self._places.pop(unit, None)
         if old is not None:
             old.remove(unit)
             self._timers.cancel(unit)
             if isinstance(old, _AlikeUnits) and not old:
-                self._drop(old.conditions)
-        if line is not None:
-            self._places[unit] = line
-            line.add(unit)
+                del self._unschedulable[old.key]
+                self._shortfalls.remove(old)
+                self._stop_listening(old)
+        if place is not None:
+            self._places[unit] = place
+            place.add(unit)
 
-    def _drop(self, conditions: WakeConditions) -> None:
-        del self._unschedulable[conditions.key]
-        for name in conditions.hints:
-            del self._listening[name][conditions.key]
+    def _listen(self, alike: _AlikeUnits) -> None:
+        if not alike.conditions.is_blocked:
+            self._watching_nodes[alike] = None
+        for name in alike.conditions.hints:
+            self._listening.setdefault(name, {})[alike] = None
+
+    def _stop_listening(self, alike: _AlikeUnits) -> None:
+        self._watching_nodes.pop(alike, None)
+        for name in alike.conditions.hints.keys() & self._listening.keys():
+            self._listening[name].pop(alike, None)
             if not self._listening[name]:
                 del self._listening[name]

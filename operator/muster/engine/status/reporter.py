@@ -1,5 +1,6 @@
 """Tells people what their pods and gangs wait for, writing only what has changed."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -27,15 +28,18 @@ _ARRIVAL_SECONDS = 0.5
 # When only a gang's numbers change, its members are told at most this many times a second, in all.
 _MEMBER_WRITES_PER_SECOND = 20
 _MIN_RETELL_SECONDS = 2.0
+_MAX_REWRITE_SECONDS = 60.0
 
 
-@dataclass
+@dataclass(eq=False)
 class _GangRecord:
     """What has been said of a gang."""
 
     condition: Condition | None = None
     unit: Unit | None = None
     """The unit that `condition` is about, if the gang could be tried."""
+    fit_error: Condition | None = None
+    """What its last attempt found, to which the progress of its hold is added."""
     since: float = 0.0
     """When the reason last changed."""
     told: Condition | None = None
@@ -44,6 +48,9 @@ class _GangRecord:
     """Whether the start of the current run has had its Event."""
     written: Json | None = None
     written_on: PodGroup | None = None
+    rewritten_at: float = -math.inf
+    """When a status that something else had overwritten was last put back."""
+    rewrite_pause: float = 0.0
 
 
 class Reporter:
@@ -84,19 +91,21 @@ class Reporter:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._changed_pods or self._changed_gangs)
+        return bool(self._changed_pods or self._changed_gangs or self._holds.has_progress)
 
     def condition(self, pending: PendingPod) -> Condition | None:
         return self._conditions.get(pending)
 
     def gang_conditions(self) -> dict[Gang, Condition]:
         """What each waiting gang waits for."""
+        self._note_progress()
         return {gang: record.condition for gang, record in self._records.items() if record.condition}
 
     # What there is to say
 
     def unschedulable(self, unit: Unit, reason: str, message: str) -> None:
         """The unit did not fit. What is held for it, and whom it waits for, is added to the message."""
+        found = Condition(reason, message)
         if reservation := self._holds.reservation(unit):
             message = f"{message} {messages.kept_room(reservation)}"
         elif isinstance(unit, GangUnit) and (nomination := self._holds.nomination(unit)):
@@ -104,6 +113,8 @@ class Reporter:
         if overdue := self._nominations.overdue(unit):
             message = f"{message} {messages.overdue_victims(overdue)}"
         self.failed(unit, reason, message)
+        if isinstance(unit, GangUnit):
+            self._records[unit.gang].fit_error = found
 
     def failed(self, unit: Unit, reason: str, message: str) -> None:
         if isinstance(unit, GangUnit):
@@ -120,7 +131,7 @@ class Reporter:
         if not (condition and record.condition and record.condition.reason == condition.reason):
             record.since = self._now()
         record.condition = condition and condition._replace(message=condition.message[:_MAX_MESSAGE])
-        record.unit = unit
+        record.unit, record.fit_error = unit, None
         self.gang_changed(gang)
 
     def gang_queued(self, gang: Gang) -> None:
@@ -138,7 +149,7 @@ class Reporter:
             self._changed_gangs[gang] = None
         else:
             self._changed_gangs.pop(gang, None)
-            self._records.pop(gang, None)
+            self._timers.cancel(self._records.pop(gang, None))
             self._timers.cancel(gang)
 
     def forget_condition(self, pending: PendingPod) -> None:
@@ -159,6 +170,7 @@ class Reporter:
         return [report for member in nominated if (report := self._report(member))]
 
     def flush(self) -> None:
+        self._note_progress()
         gangs, self._changed_gangs = self._changed_gangs, {}
         for gang in gangs:
             record = self._records.setdefault(gang, _GangRecord())
@@ -173,6 +185,12 @@ class Reporter:
         for pending in pods:
             if report := self._report(pending):
                 self._decisions.add(report)
+
+    def _note_progress(self) -> None:
+        for unit in self._holds.take_progressed():
+            record = self._records.get(unit.gang) if unit.gang else None
+            if record and record.unit is unit and record.fit_error:
+                self.unschedulable(unit, record.fit_error.reason, record.fit_error.message)
 
     def _report(self, pending: PendingPod) -> ReportPod | None:
         """A write that lost a race is made again once the watch shows the version that won."""
@@ -243,8 +261,8 @@ class Reporter:
         if group.is_community and not served:
             return
         if names and not served:
-            # Another instance may serve them. If so, it has the last word, and this is said at most once.
-            if group.status.get("members"):
+            # Another instance may serve them. If so, it has the last word, since it will count a member.
+            if group.status.get("members") or not gang.census().live:
                 return
             condition = Condition(
                 "SchedulerNotServed", f"no profile here serves the scheduler name {names[0]}"
@@ -254,7 +272,9 @@ class Reporter:
         unknown = [
             key for key in group.spec.preferred_topology if not self._cluster.nodes.label(key).codes.any()
         ]
-        previous = record.written or group.status
+        # Every instance reports on a group without members, so each must start from what the others wrote.
+        is_shared = not served and record.written_on is not group
+        previous = group.status if is_shared else record.written or group.status
         status = GroupStatus(
             gang,
             group,
@@ -267,6 +287,16 @@ class Reporter:
         ).status()
         if status is None or not self._is_news(status, group, record):
             return
+        if status == record.written:
+            # Something has overwritten it. If that goes on, the pause doubles, so that no fight is fast.
+            if self._now() < record.rewritten_at + record.rewrite_pause:
+                self._timers.set(
+                    record, record.rewritten_at + record.rewrite_pause, partial(self.gang_changed, gang)
+                )
+                return
+            is_fight = self._now() < record.rewritten_at + 2 * _MAX_REWRITE_SECONDS
+            record.rewritten_at = self._now()
+            record.rewrite_pause = min(2 * record.rewrite_pause, _MAX_REWRITE_SECONDS) if is_fight else 0.5
         record.written, record.written_on = status, group
         self._decisions.add(ReportGroup(group, status))
         # The watch may show every member bound before the last Binding has been answered.
@@ -279,7 +309,7 @@ class Reporter:
                 self._decisions.add(Event(group, "Normal", "Scheduled", "Binding", note, name))
 
     def _is_news(self, status: Json, group: PodGroup, record: _GangRecord) -> bool:
-        if record.written is None:
+        if record.written is None or (status == group.status and record.written_on is not group):
             return status != group.status
         # What others write over a community group's status is left be, so as not to fight its controller.
         overwritten = record.written_on is not group and not group.is_community and status != group.status

@@ -4,7 +4,8 @@ import numpy as np
 
 from muster.framework.attempt import Attempt
 from muster.framework.diagnosis import Diagnosis
-from muster.objects.quantity import PODS, describe_shortage
+from muster.framework.planning import insufficient
+from muster.objects.quantity import describe_shortage
 from muster.offline.result import Result
 from muster.state.arrays import Vector
 
@@ -100,8 +101,7 @@ class Surveyor:
             each for plugin in attempt.filters if len(rows) for each in attempt.rejections(plugin, rows)
         ]
         wanted = {
-            "Too many pods" if resource == PODS else f"Insufficient {resource}": (resource, amount)
-            for resource, amount in self.pod.requests.amounts
+            insufficient(resource): (resource, amount) for resource, amount in self.pod.requests.amounts
         }
         objections, lack = np.zeros(len(rows), np.int64), np.zeros(len(rows))
         for rejection in rejections:

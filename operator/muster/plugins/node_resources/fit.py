@@ -21,7 +21,7 @@ from muster.framework import (
     ScorePlugin,
     Vector,
 )
-from muster.framework.planning import ResourceFilter
+from muster.framework.planning import ResourceFilter, insufficient
 from muster.objects.quantity import CPU, LIMIT, MEMORY, PODS, describe_shortage, is_extended, is_scalar
 from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources.extended import ExtendedResources
@@ -104,9 +104,9 @@ class NodeResourcesFit(BuiltInPlugin, PreFilterPlugin, ResourceFilter, PreScoreP
             if not np.count_nonzero(short):
                 continue
             if resource == PODS:
-                yield Rejection("Too many pods", short)
+                yield Rejection(insufficient(resource), short)
             else:
-                yield Rejection(f"Insufficient {resource}", short, columns.allocatable[rows] < amount)
+                yield Rejection(insufficient(resource), short, columns.allocatable[rows] < amount)
 
     def counted(self, pod: Pod) -> Sequence[tuple[str, int]]:
         backed = self._backed(pod) if self._extended.classes else ()

@@ -5,20 +5,20 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from muster.engine import Event, Evict, ReportPod, Victim
-from muster.kube.client import METADATA_ONLY, Client
+from muster.engine import Event, Evict, Nominee, ReportPod, Victim
+from muster.kube.client import Client
 from muster.kube.errors import ApiError
-from muster.kube.resources import PODS
 from muster.kube.writer import Precedence, Writer
-from muster.objects.pod import PREEMPTION_REASON
+from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
 from muster.service.core import Core, failure_of
+from muster.service.execute.admission import DryRuns, delete_pod
 from muster.service.execute.statuses import StatusWriter, patch_pod_status
 from muster.service.requests import persistently, reread
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T", ReportPod, Victim)
+T = TypeVar("T", Nominee, ReportPod, Victim)
 
 
 class Evictor:
@@ -27,6 +27,7 @@ class Evictor:
         self._client = client
         self._writer = writer
         self._statuses = statuses
+        self._dry_runs = DryRuns(client)
 
     def submit(self, evict: Evict) -> None:
         victims = ", ".join(victim.pod.key for victim in evict.victims[:10])
@@ -34,18 +35,38 @@ class Evictor:
         self._core.spawn(self._evict(evict), f"preempt for {evict.victims[0].preemptor.key}")
 
     async def _evict(self, evict: Evict) -> None:
-        survivors = evict.victims
+        survivors, refused = evict.victims, list[Pod]()
         failures: list[tuple[object, str]] = []
         failures += await self._each(partial(self._nominate, evict), evict.nominations)
+        if not (failures or evict.obsolete):
+            failures += await self._each(
+                lambda each: self._dry_runs.bind(*each), self._untried(evict, "bind", evict.bindings)
+            )
+        if not (failures or evict.obsolete):
+            untried = self._untried(evict, "delete", evict.victims)
+            protected = await self._each(lambda victim: self._dry_runs.delete(victim.pod), untried)
+            refused = [victim.pod for victim, _ in protected]
+            failures += protected
         if not (failures or evict.obsolete):
             failures += await self._each(self._mark, evict.victims)
             if not failures:
                 undeleted = await self._each(self._delete, evict.victims)
                 survivors = [victim for victim, _ in undeleted]
                 failures += undeleted
+        if failures:
+            self._dry_runs.forget()
+            log.warning("Preemption for %s failed: %s", evict.victims[0].preemptor.key, failures[0][1])
         if survivors:
             message = f"preemption failed: {failures[0][1]}" if failures else None
-            self._core.tell(self._core.scheduler.eviction_failed, [each.pod for each in survivors], message)
+            self._core.tell(
+                self._core.scheduler.eviction_failed, [each.pod for each in survivors], message, refused
+            )
+
+    def _untried(self, evict: Evict, verb: str, items: list[T]) -> list[T]:
+        """A gang's plan evicts so many that it takes nothing on trust."""
+        return [
+            each for each in items if evict.is_for_gang or not self._dry_runs.has_admitted(verb, each.pod)
+        ]
 
     async def _each(self, write: Callable[[T], Awaitable[None]], items: Iterable[T]) -> list[tuple[T, str]]:
         """Each write goes in a line for its pod's namespace, apart from that namespace's Bindings."""
@@ -89,12 +110,7 @@ class Evictor:
 
     async def _delete(self, victim: Victim) -> None:
         pod, preemptor = victim.pod, victim.preemptor
-        path, options = PODS.path(pod.namespace, pod.name), {"preconditions": {"uid": pod.uid}}
-        try:
-            await persistently(lambda: self._client.request("DELETE", path, options, accept=METADATA_ONLY))
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
+        await delete_pod(self._client, pod)
         # A successor that finishes an eviction may no longer know whom it was for.
         related = None if preemptor is pod else preemptor
         note = f"Preempted {f'by pod {related.uid} ' if related else ''}on node {victim.node_name}"

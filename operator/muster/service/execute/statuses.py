@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from muster.engine import Event, ReportGroup, ReportPod, Scheduler
+from muster.engine import Event, Nominate, ReportGroup, ReportPod, Scheduler
 from muster.kube.client import METADATA_ONLY, PATCH_CONTENT_TYPES, Client
 from muster.kube.errors import ApiError, Fenced, KubeError, explain
 from muster.kube.events import ObjectRef, Recorder
@@ -52,6 +52,14 @@ class StatusWriter:
 
     def report_pod(self, report: ReportPod) -> None:
         self._submit(report.pod.namespace, report.pod.uid, partial(self._write_if_current, report))
+
+    def nominate(self, nominate: Nominate) -> None:
+        pod = nominate.pod
+        patch = {
+            "metadata": {"resourceVersion": pod.resource_version},
+            "status": {"nominatedNodeName": nominate.node_name},
+        }
+        self._submit(pod.namespace, pod.uid, partial(patch_pod_status, self._client, pod, patch))
 
     def report_group(self, report: ReportGroup) -> None:
         group = report.group

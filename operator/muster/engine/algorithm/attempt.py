@@ -1,79 +1,54 @@
-"""The scheduling algorithm: the steps of one attempt at one unit. They decide, and change nothing."""
+"""One attempt at one pod: place it, or else preempt for it."""
 
-import random
-from dataclasses import dataclass, field
+import math
+from collections.abc import Hashable
 from functools import cached_property
 from itertools import islice
 
-from muster.engine.extenders import EXTENDER, ExtenderCalls
-from muster.engine.gangs.membership import Gangs
+import numpy as np
+
+from muster.engine.algorithm.demands import demands
+from muster.engine.algorithm.inputs import Inputs
+from muster.engine.extenders import EXTENDER
 from muster.engine.holds.hold import Purpose
-from muster.engine.holds.holds import Holds
 from muster.engine.holds.lifting import Lifting
-from muster.engine.holds.nominations import Nominations
-from muster.engine.holds.releases import PendingReleases
-from muster.engine.holds.reservations import Reservations
 from muster.engine.outcomes import FitError, Fits, KeepsWaiting, Preempts, Reserves, Unschedulable
 from muster.engine.placement.clearing import NodeOptions, Option
 from muster.engine.placement.equivalence import EquivalenceClass
 from muster.engine.placement.member import Member, Plan
 from muster.engine.placement.planner import Planner
-from muster.engine.placement.selection import HostSelector
-from muster.engine.policy import EvictionRights, PriorityPolicy
-from muster.engine.preemption.by_completion import CompletionClearing
-from muster.engine.preemption.by_eviction import EvictionClearing, OptionCache
+from muster.engine.policy import EvictionRights
+from muster.engine.preemption.by_eviction import EvictionClearing
 from muster.engine.preemption.placed_gangs import PlacedGangs
-from muster.engine.queue.wake_conditions import WakeConditions
+from muster.engine.queue.wake_conditions import Misfit
 from muster.engine.unit import GangUnit, Unit
 from muster.framework import events
 from muster.framework.attempt import Attempt, compare
 from muster.framework.diagnosis import Diagnosis
 from muster.framework.plugin import Preempt
-from muster.framework.runtime import Frameworks, call
+from muster.framework.runtime import call
 from muster.state.arrays import Mask
-from muster.state.cluster import Cluster
 from muster.state.occupants import Occupants
-from muster.state.placement import Placement
 
 _KEPT_ROWS_TRIED = 8
-
-
-@dataclass(frozen=True)
-class Algorithm:
-    """What attempts read, and the two caches that they share."""
-
-    cluster: Cluster
-    frameworks: Frameworks
-    gangs: Gangs
-    policy: PriorityPolicy
-    holds: Holds
-    nominations: Nominations
-    reservations: Reservations
-    releases: PendingReleases
-    extenders: ExtenderCalls
-    selector: HostSelector
-    rng: random.Random
-    options: OptionCache = field(default_factory=OptionCache)
-
-    def attempt(self, unit: Unit, lifting: Lifting, now: float) -> "UnitAttempt":
-        return (GangAttempt if isinstance(unit, GangUnit) else UnitAttempt)(self, unit, lifting, now)
+_SOONER_PLANS = 3
 
 
 class UnitAttempt:
     """One attempt at a single pod. Its methods raise PluginError, ExtenderError or NeedsAnswers."""
 
-    def __init__(self, algorithm: Algorithm, unit: Unit, lifting: Lifting, now: float) -> None:
+    def __init__(self, inputs: Inputs, unit: Unit, lifting: Lifting, now: float) -> None:
         """It runs PreFilter."""
         self.unit = unit
-        peers, node_of = unit.peers, algorithm.nominations.node_of
+        peers, node_of = unit.peers, inputs.nominations.node_of
         self.members = [
             Member(each, Attempt(unit.framework, each.pod, peers), node_of(each)) for each in unit.members
         ]
         compare([member.attempt for member in self.members])
-        self.planner = Planner(algorithm.cluster, unit, self.members, algorithm.selector, now)
-        self._algorithm = algorithm
-        self._cluster = algorithm.cluster
-        self._nodes = algorithm.cluster.nodes
+        self.planner = Planner(inputs.cluster, unit, self.members, inputs.selector, now)
+        self._inputs = inputs
+        self._cluster = inputs.cluster
+        self._nodes = inputs.cluster.nodes
         self._lifting = lifting
         self._now = now
         self._permission: Preempt | None = None
@@ -84,42 +59,60 @@ class UnitAttempt:
 
     def place(self) -> Fits | Unschedulable | None:
         """Filter and Score, on the room that is free."""
-        unit, algorithm = self.unit, self._algorithm
+        unit, inputs = self.unit, self._inputs
         if (key := unit.spec.required_topology) and not self._nodes.label(key).codes.any():
             message = f"no node has the label {key}, which the gang's topology requires."
             return Unschedulable(
-                FitError(
-                    message, self._wake_conditions([self.members[0].attempt], set()), "TopologyKeyNotFound"
-                ),
-                True,
+                FitError(message, Misfit([self.members[0].attempt], set(), unit), "TopologyKeyNotFound")
             )
-        if algorithm.holds:
-            self._lift_for(Purpose.START)
+        if inputs.holds:
+            self._lift_for_start()
             self._distrust_holds()
         if unit.framework.profile.spec.extenders:
-            algorithm.extenders.apply_verdicts(unit, self.members, algorithm.selector)
-        plan = self.planner.on_free_room()
-        return Fits(plan, self._lifting.lifted) if plan else None
+            inputs.extenders.apply_verdicts(unit, self.members, inputs.selector)
+        return self._fits(self.planner.on_free_room())
 
     def preempt(self, is_allowed: bool) -> Fits | Preempts | KeepsWaiting | None:
         """PostFilter, and the choice of victims if it gives leave."""
-        error, nomination = self.error, self._algorithm.holds.nomination(self.unit)
+        error, nomination = self.error, self._inputs.holds.nomination(self.unit)
         if nomination and not nomination.disturbed and (nomination.deadline(self._cluster) or 0) > self._now:
-            return KeepsWaiting(error)
+            return KeepsWaiting(self._waiting(error, has_hold=True, is_nominated=True))
         if is_allowed and self._nodes.count:
             self._permission, self._remarks = self._post_filter()
         if self._permission is None:
             return None
-        if self._lift_for(Purpose.PREEMPT) and (plan := self.planner.on_free_room()):
-            return Fits(plan, self._lifting.lifted)
-        plan = self._plan_evictions(self._permission)
-        return Preempts(error, plan, self._lifting.lifted) if plan else None
+        if (
+            self._inputs.holds
+            and self._lift(Purpose.PREEMPT)
+            and (fits := self._fits(self.planner.on_free_room()))
+        ):
+            return fits
+        if plan := self._plan_evictions(self._permission):
+            return Preempts(
+                self._waiting(error, has_hold=True, is_nominated=True),
+                plan,
+                self._lifting.gave_way(plan.placements),
+            )
+        return None
 
     def reserve(self, is_allowed: bool) -> Reserves | KeepsWaiting | Unschedulable:
         """The last step: keep room as batch pods end, or give up."""
-        return Unschedulable(self._final_error(), could_reserve=False)
+        return Unschedulable(self._waiting(self._final_error()))
 
-    # Why it does not fit
+    def over_budget(self) -> Unschedulable:
+        """In place of the step that has raised OverBudget."""
+        message = (
+            f"planning stopped at its limit of {self.planner.effort.limit} steps, and there may be a "
+            "placement that it did not find. Fewer kinds of member, or fewer affinity terms, take less."
+        )
+        attempts = list({member.pod.shape: member.attempt for member in self.members}.values())
+        rejectors = {plugin.name for attempt in attempts for plugin in attempt.filters}
+        return Unschedulable(FitError(message, Misfit(attempts, rejectors, self.unit)))
+
+    def _fits(self, plan: Plan | None) -> Fits | None:
+        return Fits(plan, self._lifting.gave_way(plan.placements)) if plan else None
+
+    # Why it does not fit, and what would help
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -131,12 +124,27 @@ class UnitAttempt:
         message, rejectors = self._misfit()
         if any(member.verdict for member in self.members):
             rejectors.add(EXTENDER)
+        attempts = [each.sample.attempt for each in self.planner.classes]
+        key = self.unit if self.unit.framework.profile.spec.extenders else self._likeness()
         return FitError(
-            message, self._wake_conditions([each.sample.attempt for each in self.planner.classes], rejectors)
+            message, Misfit(attempts, rejectors, key, demands(self.planner.classes, self.unit.need))
         )
 
-    def _wake_conditions(self, attempts: list[Attempt], rejectors: set[str]) -> WakeConditions:
-        return WakeConditions(self.unit, attempts, rejectors, self._algorithm.holds.may_yield)
+    def _likeness(self) -> Hashable:
+        """Equal for units that would fare alike in this attempt's place."""
+        unit = self.unit
+        return (unit.framework, unit.gang, self.members[0].attempt.key(), unit.priority, unit.runtime)
+
+    def _waiting(
+        self, error: FitError, has_hold: bool = False, is_nominated: bool = False, reserves: bool = False
+    ) -> FitError:
+        """Says what would give way to the unit, so that the queue can count the room that it lacks."""
+        policy, preempts = self._inputs.policy, self._permission is not None and not is_nominated
+        if not (preempts and self._rights.equals):
+            error.misfit.to_start = policy.claimant(self.unit, preempts=preempts, has_hold=has_hold)
+        if reserves:
+            error.misfit.to_reserve = policy.claimant(self.unit, preempts=preempts, reserves=True)
+        return error
 
     def _misfit(self) -> tuple[str, set[str]]:
         return self.diagnosis.message(), self.diagnosis.plugins
@@ -163,29 +171,62 @@ class UnitAttempt:
 
     def _kept_for(self) -> str:
         """Names a gang whose kept room the first member could have had."""
-        attempt, resolvable, holds = self.members[0].attempt, self.diagnosis.resolvable, self._algorithm.holds
-        for hold in self._lifting.standing():
-            if not (hold.is_tentative and isinstance(hold.unit, GangUnit)):
-                continue
-            # A plan takes the room that is free already before any other.
-            rows = dict.fromkeys(placement.row for placement in hold.placements if resolvable[placement.row])
-            for row in islice(rows, _KEPT_ROWS_TRIED):
-                with self._cluster.transaction() as transaction:
-                    for placement in list(self._nodes.infos[row].placements.values()):
-                        if holds.by_pod.get(placement.pod.uid) is hold:
-                            transaction.remove(placement)
-                    if attempt.has_room(row):
-                        return f"The room that is free is kept for {hold.unit}."
+        attempt, holds = self.members[0].attempt, self._inputs.holds
+        if not holds:
+            return ""
+        rows = holds.rows()[self.diagnosis.resolvable[holds.rows()]]
+        anyone = self._inputs.policy.claimant(self.unit, has_hold=True)._replace(rank=b"")
+        kept = (
+            (row, hold)
+            for row in rows[self._lifting.slots(anyone, attempt, rows) > 0].tolist()
+            for hold in self._lifting.standing([row])
+            if hold.is_tentative and isinstance(hold.unit, GangUnit)
+        )
+        for row, hold in islice(kept, _KEPT_ROWS_TRIED):
+            with self._cluster.transaction() as transaction:
+                for placement in (*hold.placements_on(row), *self._lifting.unlifted_on(row)):
+                    transaction.lift(placement)
+                if attempt.has_room(row):
+                    return f"The room that is free is kept for {hold.unit}."
         return ""
 
     # Holds
 
-    def _lift_for(self, purpose: Purpose) -> bool:
-        changed = self._lifting.lift_for(purpose)
-        contested = self._lifting.contested()
+    @cached_property
+    def _held_rows(self) -> list[int]:
+        attempts = list({member.pod.shape: member.attempt for member in self.members}.values())
+        infos = (self._nodes.find(member.nominated_node) for member in self.members if member.nominated_node)
+        return self._lifting.rows_that_matter(attempts, [info.row for info in infos if info])
+
+    def _lift_for_start(self) -> None:
+        """A pod takes contested room only if it has no other, so until then that need not be lifted."""
+        member, contested = self.members[0], self._mask(self._lifting.contested(self._held_rows))
+        is_simple = self.planner.is_alone and not (member.attempt.distant or member.nominated_node)
+        if (
+            contested is not None
+            and is_simple
+            and not self.unit.framework.profile.spec.extenders
+            and not member.pending.refused_on
+        ):
+            self._lifting.lift(Purpose.START, [row for row in self._held_rows if not contested[row]])
+            if len(member.attempt.feasible(~contested)):
+                member.contested = contested
+                return
+        self._lift(Purpose.START)
+
+    def _lift(self, purpose: Purpose, within: Mask | None = None) -> bool:
+        changed = self._lifting.lift(purpose, self._held_rows, within)
+        contested = self._mask(self._lifting.contested(self._held_rows))
         for member in self.members:
             member.contested = contested
         return changed
+
+    def _mask(self, rows: list[int]) -> Mask | None:
+        if not rows:
+            return None
+        mask = np.zeros(self._nodes.size, np.bool_)
+        mask[rows] = True
+        return mask
 
     def _distrust_holds(self) -> None:
         """A pod must fit both with and without the pods that room is merely held for."""
@@ -222,34 +263,36 @@ class UnitAttempt:
 
     @cached_property
     def _rights(self) -> EvictionRights:
-        algorithm = self._algorithm
+        inputs = self._inputs
         overrun = (
             each
-            for each in algorithm.reservations.backfillers(self.unit)
+            for each in inputs.reservations.backfillers(self.unit)
             if (each.ends_by or self._now) <= self._now
         )
-        return algorithm.policy.eviction_rights(self.unit, overrun, algorithm.holds.by_pod)
+        return inputs.policy.eviction_rights(self.unit, overrun, inputs.holds.by_pod)
 
     @cached_property
     def _placed_gangs(self) -> PlacedGangs:
-        algorithm = self._algorithm
-        return PlacedGangs(self._cluster, algorithm.gangs, algorithm.holds.by_pod, algorithm.frameworks)
+        inputs = self._inputs
+        return PlacedGangs(self._cluster, inputs.gangs, inputs.holds.by_pod, inputs.frameworks)
 
-    def _evictions(self, permission: Preempt) -> EvictionClearing:
-        algorithm = self._algorithm
+    def _evictions(self, permission: Preempt, horizon: float = math.inf) -> EvictionClearing:
+        inputs = self._inputs
         return EvictionClearing(
             self._cluster,
+            self._lifting,
             self.planner.effort,
             self._now,
             self._rights,
             permission,
             self._placed_gangs,
-            algorithm.options,
-            algorithm.rng,
+            inputs.options,
+            inputs.rng,
+            horizon,
         )
 
     def _plan_evictions(self, permission: Preempt) -> Plan | None:
-        releases = self._algorithm.releases
+        releases = self._inputs.releases
         coming = releases.coming(self.unit, self._now)
         if not coming:
             return self._choose_victims(permission)
@@ -274,73 +317,33 @@ class UnitAttempt:
             if self.unit.spec.required_topology:
                 coming = self.planner.nominated() | self._cluster.index(Occupants).leaving()
             plan = self.planner.by_clearing(clearing, coming=coming)
+            plan = plan and self._sooner(plan, permission, clearing)
         if plan is None:
             self._remarks += self._why_no_victims(clearing, with_victims, is_worth_trying)
+        return plan
+
+    def _sooner(self, plan: Plan, permission: Preempt, clearing: EvictionClearing) -> Plan:
+        """Room that is being left costs no eviction, but is not worth a wait beyond the unit's timeout."""
+        for _ in range(_SOONER_PLANS):
+            horizon = max(victim.leaves_by or 0 for victim in plan.victims) - self.unit.timeout
+            other = (
+                self.planner.by_clearing(self._evictions(permission, horizon))
+                if horizon > self._now
+                else None
+            )
+            if other is None or clearing.cost(other.victims)[0] > clearing.cost(plan.victims)[0]:
+                break
+            plan = other
         return plan
 
     def _have_victims_reviewed(self, permission: Preempt) -> None:
         def options(alike: EquivalenceClass) -> list[Option]:
             return NodeOptions(self._evictions(permission), alike, self._nodes.present).all(alike.sample)
 
-        self._algorithm.extenders.review_victims(self.unit, self.planner.classes, options)
+        self._inputs.extenders.review_victims(self.unit, self.planner.classes, options)
 
     def _why_no_victims(self, clearing: EvictionClearing, with_victims: Mask, was_tried: bool) -> list[str]:
-        if self._algorithm.extenders.has_reviewed(self.unit, self.members[0]):
+        if self._inputs.extenders.has_reviewed(self.unit, self.members[0]):
             return ["preemption: no candidate node for preemption"]
         reason = clearing.why_none(self.planner.classes[0], self.diagnosis.resolvable, with_victims)
         return [f"preemption: {reason}"]
-
-
-class GangAttempt(UnitAttempt):
-    """One attempt at a gang's quorum."""
-
-    unit: GangUnit
-
-    def reserve(self, is_allowed: bool) -> Reserves | KeepsWaiting | Unschedulable:
-        """A gang that has room kept waits only for the pods on those nodes, which bounds its wait."""
-        error, reservations = self._final_error(), self._algorithm.reservations
-        if not is_allowed:
-            return Unschedulable(error, could_reserve=False)
-        if reservations.releases_awaited(self.unit):
-            return KeepsWaiting(error)
-        self._lift_for(Purpose.RESERVE)
-        period = reservations.period(self.unit)
-        for member in self.members:
-            member.preferred_node = period.node_names.get(member.pod.uid, "") if period else ""
-        for only in (
-            (self._nodes.names().among(period.node_names.values(), slice(None)), None) if period else (None,)
-        ):
-            evictions = self._evictions(self._permission) if self._permission else None
-            clearing = CompletionClearing(
-                self._cluster, self.planner.effort, self._now, self._will_end, evictions, only
-            )
-            if clearing.candidates.any() and (plan := self.planner.by_clearing(clearing, near=only)):
-                return Reserves(error, self.unit, plan, clearing.awaited(plan.victims), self._lifting.lifted)
-        return Unschedulable(error, could_reserve=True)
-
-    def _misfit(self) -> tuple[str, set[str]]:
-        """Any filter may have been in the way at some point of the search."""
-        attempts = [each.sample.attempt for each in self.planner.classes]
-        rejectors = {plugin.name for attempt in attempts for plugin in attempt.filters}
-        rejectors |= {attempt.refusal.plugin.name for attempt in attempts if attempt.refusal}
-        return self.planner.shortfall(), rejectors
-
-    def _post_filter(self) -> tuple[Preempt | None, list[str]]:
-        """One member answers for the gang, but a plugin may be able to help any class of member."""
-        speaker = min(self.members, key=lambda each: each.pod.may_preempt)
-        permission, remarks = self._run_post_filter(speaker)
-        for each in self.planner.classes:
-            if speaker not in each.members:
-                self._run_post_filter(each.sample)
-        return permission, [] if permission else remarks[-1:]
-
-    def _why_no_victims(self, clearing: EvictionClearing, with_victims: Mask, was_tried: bool) -> list[str]:
-        return ["No evictions would make room for the whole gang."] if was_tried else []
-
-    def _will_end(self, placement: Placement) -> bool:
-        if self._rights.exempts(placement):
-            return False
-        if placement.leaves_by is not None:
-            return not self.unit.has_given_up_on(placement, self._now)
-        gang = self._algorithm.gangs.by_member.get(placement.pod.uid)
-        return placement.pod.is_batch and not (gang and gang.is_stalled)

@@ -1,0 +1,1 @@
+"""The scheduling algorithm: the steps of one attempt at one unit. They decide, and change nothing."""

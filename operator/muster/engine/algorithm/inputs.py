@@ -1,0 +1,34 @@
+"""What an attempt is given."""
+
+import random
+from dataclasses import dataclass, field
+
+from muster.engine.extenders import ExtenderCalls
+from muster.engine.gangs.membership import Gangs
+from muster.engine.holds.holds import Holds
+from muster.engine.holds.nominations import Nominations
+from muster.engine.holds.releases import PendingReleases
+from muster.engine.holds.reservations import Reservations
+from muster.engine.placement.selection import HostSelector
+from muster.engine.policy import PriorityPolicy
+from muster.engine.preemption.by_eviction import OptionCache
+from muster.framework.runtime import Frameworks
+from muster.state.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What attempts read, and the two caches that they share."""
+
+    cluster: Cluster
+    frameworks: Frameworks
+    gangs: Gangs
+    policy: PriorityPolicy
+    holds: Holds
+    nominations: Nominations
+    reservations: Reservations
+    releases: PendingReleases
+    extenders: ExtenderCalls
+    selector: HostSelector
+    rng: random.Random
+    options: OptionCache = field(default_factory=OptionCache)

@@ -1,0 +1,67 @@
+"""Asks admission beforehand, by dry runs, whether a preemption could be carried through."""
+
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
+
+from muster.kube.client import METADATA_ONLY, Client
+from muster.kube.errors import ApiError
+from muster.kube.resources import PODS
+from muster.objects.pod import Pod
+from muster.service.requests import persistently, post_binding
+
+_TRUSTED_SECONDS = 30.0
+_MAX_TRUSTED = 4096
+
+
+class DryRuns:
+    """A dry run costs the API server nearly as much as the write, so a yes stands briefly for like pods.
+
+    Methods raise KubeError if the real request would fail.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._admitted: dict[Hashable, float] = {}
+        """When each kind of request was last admitted."""
+
+    def has_admitted(self, verb: str, pod: Pod) -> bool:
+        """Whether the same was lately admitted for a pod that differs from this one only in name."""
+        return (
+            time.monotonic() < self._admitted.get(_likeness(verb, pod), -_TRUSTED_SECONDS) + _TRUSTED_SECONDS
+        )
+
+    def forget(self) -> None:
+        """A write has been refused, so nothing is trusted any longer."""
+        self._admitted.clear()
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        await self._ask("bind", pod, partial(post_binding, self._client, pod, node_name, True))
+
+    async def delete(self, pod: Pod) -> None:
+        await self._ask("delete", pod, partial(delete_pod, self._client, pod, True))
+
+    async def _ask(self, verb: str, pod: Pod, request: Callable[[], Awaitable[None]]) -> None:
+        await request()
+        if len(self._admitted) >= _MAX_TRUSTED:
+            self.forget()
+        self._admitted[_likeness(verb, pod)] = time.monotonic()
+
+
+async def delete_pod(client: Client, pod: Pod, dry_run: bool = False) -> None:
+    """It is no failure if the pod is gone already."""
+    # With a body, the API server ignores the query. That is for audit logs, which show no body.
+    options, query = (
+        {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run},
+        {"dryRun": "All"} if dry_run else None,
+    )
+    path = PODS.path(pod.namespace, pod.name)
+    try:
+        await persistently(lambda: client.request("DELETE", path, options, query, accept=METADATA_ONLY))
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+
+
+def _likeness(verb: str, pod: Pod) -> Hashable:
+    return verb, pod.shape, pod.controller, pod.priority, *pod.labels.items(), None, *pod.annotations.items()
