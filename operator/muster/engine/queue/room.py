@@ -5,6 +5,7 @@ it says too few, there is no need to run a filter, to lift a hold, or to wake th
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import add, sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +35,30 @@ class Loads(NamedTuple):
     """By node and load."""
     amounts: Floats
     """By node, load and resource."""
+    counts: NDArray[np.intp]
+    """How many loads each node has. The rest are empty."""
+    unheld: Floats
+    """By node and resource: what would be free if all that is merely held gave way."""
 
     def of(self, rows: Rows) -> "Loads":
-        return Loads(self.allocatable[rows], self.terms[rows], self.amounts[rows])
+        width = self.counts[rows].max(initial=1)
+        return Loads(
+            self.allocatable[rows],
+            self.terms[rows, :width],
+            self.amounts[rows, :width],
+            self.counts[rows],
+            self.unheld[rows],
+        )
+
+    def padded(self, nodes: int = 0, loads: int = 0, resources: int = 0) -> "Loads":
+        """With so many more of each, all empty."""
+        return Loads(
+            _padded(self.allocatable, nodes, resources),
+            _padded(self.terms, nodes, loads),
+            _padded(self.amounts, nodes, loads, resources),
+            _padded(self.counts, nodes),
+            _padded(self.unheld, nodes, resources),
+        )
 
 
 class Sizes(NamedTuple):
@@ -54,7 +76,13 @@ class RoomTable:
         self, cluster: Cluster, terms_of: Callable[[Placement], Terms], now: Callable[[], float]
     ) -> None:
         self.resources: list[str] = []
-        self.loads = Loads(np.zeros((0, 0)), np.zeros((0, 1), _TERMS), np.zeros((0, 1, 0)))
+        self.loads = Loads(
+            np.zeros((0, 0)),
+            np.zeros((0, 1), _TERMS),
+            np.zeros((0, 1, 0)),
+            np.zeros(0, np.intp),
+            np.zeros((0, 0)),
+        )
         self._nodes = cluster.nodes
         self._terms_of = terms_of
         self._now = now
@@ -68,10 +96,10 @@ class RoomTable:
 
     def stale_rows(self) -> list[int]:
         """The rows that `refresh` must be given before the table is read. A new row reads as empty."""
-        nodes, loads = self._nodes, self.loads
+        nodes = self._nodes
         if added := nodes.size - len(self._versions):
             self._versions += [-1] * added
-            self.loads = Loads(*(_padded(each, 0, added) for each in loads))
+            self.loads = self.loads.padded(nodes=added)
         touched = None if added else nodes.all_changes.since(self._journal_version)
         self._journal_version = nodes.all_changes.version
         rows = range(nodes.size) if touched is None else touched
@@ -86,16 +114,20 @@ class RoomTable:
                 total = sums.setdefault(self._terms_of(placement), {})
                 for resource, amount in placement.pod.requests.amounts:
                     total[resource] = total.get(resource, 0) + amount
-            allocatable, terms, amounts = self.loads
-            if (lacking := len(sums) - terms.shape[1]) > 0:
-                terms, amounts = _padded(terms, 1, lacking), _padded(amounts, 1, lacking)
-                self.loads = Loads(allocatable, terms, amounts)
-            offered = info.node.allocatable if info.node else {}
-            allocatable[row] = [offered.get(resource, 0) * _SLACK for resource in self.resources]
-            amounts[row] = 0
-            for position, (key, total) in enumerate(sums.items()):
-                terms[row, position] = key
-                amounts[row, position] = [total.get(resource, 0) for resource in self.resources]
+            if (lacking := len(sums) - self.loads.terms.shape[1]) > 0:
+                self.loads = self.loads.padded(loads=lacking)
+            loads, offered = self.loads, info.node.allocatable if info.node else {}
+            loads.allocatable[row] = unheld = [
+                offered.get(resource, 0) * _SLACK for resource in self.resources
+            ]
+            loads.amounts[row], loads.counts[row] = 0, len(sums)
+            for position, (terms, total) in enumerate(sums.items()):
+                loads.terms[row, position] = terms
+                loads.amounts[row, position] = amounts = [
+                    total.get(resource, 0) for resource in self.resources
+                ]
+                unheld = list(map(sub, unheld, amounts)) if terms.needs_eviction else unheld
+            loads.unheld[row] = unheld
             self._versions[row] = info.version
 
     def follow(self, requests: Iterable[tuple[str, int]]) -> int:
@@ -103,8 +135,7 @@ class RoomTable:
         new = [name for name, _ in requests if name not in self.resources and self._nodes.is_offered(name)]
         if new:
             self.resources += new
-            allocatable, terms, amounts = self.loads
-            self.loads = Loads(_padded(allocatable, 1, len(new)), terms, _padded(amounts, 2, len(new)))
+            self.loads = self.loads.padded(resources=len(new))
             self.refresh(range(len(self._versions)))
         return len(new)
 
@@ -118,7 +149,7 @@ class RoomTable:
         """By node and claimant: how many pods of the claimant's size fit, at most. It may be negative."""
         # The arrays are by node, load or resource, and claimant: NumPy is quickest with the long axis last.
         terms, unit = loads.terms[:, :, None], claimants
-        is_outranked = (unit["rank"] < terms["rank"]) | (unit["level"] == terms["open_to"])
+        is_outranked = _is_less(unit["rank"], terms["rank"]) | (unit["level"] == terms["open_to"])
         gives_way = is_outranked & np.where(terms["needs_eviction"], unit["preempts"], unit["displaces"])
         gives_way |= unit["reserves"] & terms["ends"]
         gives_way |= unit["runtime"] <= terms["lent_until"] - self._now()
@@ -131,13 +162,31 @@ class RoomTable:
         floored: Floats = np.floor(slots)
         return floored
 
-    def slots_of(self, claimant: Claimant, requests: Sequence[tuple[str, int]], rows: Rows) -> Floats:
+    def slots_of(self, claimant: Records, size: Sizes, rows: Rows) -> Floats:
         """The same for one claimant, by row, and never below 0."""
-        slots = self.slots(np.array([claimant], CLAIMANT), self.sizes(requests), self.loads.of(rows))
-        positive: Floats = np.maximum(slots[:, 0], 0)
-        return positive
+        if claimant["preempts"][0] or claimant["reserves"][0]:
+            return self.slots(claimant, size, self.loads.of(rows))[:, 0].clip(0)
+        # On a full cluster, few nodes have room even if every hold gives way.
+        numbers, unheld = np.arange(len(self._versions))[rows], self.loads.unheld[rows]
+        has_room = np.ones(len(numbers), np.bool_)
+        for resource in size.inverse[0].nonzero()[0]:
+            has_room &= unheld[:, resource] * size.inverse[0, resource] >= 1
+        slots = np.zeros(len(numbers))
+        if has_room.any():
+            slots[has_room] = self.slots(claimant, size, self.loads.of(numbers[has_room]))[:, 0].clip(0)
+        return slots
 
 
-def _padded(array: NDArray[Any], axis: int, count: int) -> NDArray[Any]:
-    shape = (*array.shape[:axis], count, *array.shape[axis + 1 :])
-    return np.concatenate([array, np.zeros(shape, array.dtype)], axis)
+def _is_less(these: Records, those: Records) -> NDArray[np.bool_]:
+    """`these < those`, by their places among the fewer: NumPy searches bytes far faster than it compares."""
+    if these.size <= those.size:
+        ordered = np.sort(these, None)
+        return ordered.searchsorted(these) < ordered.searchsorted(those)
+    ordered = np.sort(those, None)
+    return ordered.searchsorted(these, "right") < ordered.searchsorted(those, "right")
+
+
+def _padded(array: NDArray[Any], *more: int) -> NDArray[Any]:
+    larger = np.zeros(tuple(map(add, array.shape, more)), array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger

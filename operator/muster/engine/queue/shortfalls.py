@@ -12,7 +12,7 @@ import numpy as np
 
 from muster.engine.policy import RANK_DTYPE, Claimant, PriorityPolicy, encode_rank
 from muster.engine.queue.heap import UnitHeap
-from muster.engine.queue.room import CLAIMANT, Floats, Loads, RoomTable, Sizes
+from muster.engine.queue.room import CLAIMANT, Floats, RoomTable, Sizes
 from muster.engine.unit import Unit
 from muster.framework.attempt import Attempt
 from muster.framework.status import PluginError
@@ -87,7 +87,9 @@ class Shortfalls:
 
     def slots(self, claimant: Claimant, attempt: Attempt, rows: Rows = ALL) -> Floats:
         """For each of `rows`, how many pods like the attempt's it could take, as of the last update."""
-        return self._table.slots_of(claimant, attempt.counted(), rows)
+        return self._table.slots_of(
+            np.array([claimant], CLAIMANT), self._table.sizes(attempt.counted()), rows
+        )
 
     def add(
         self, owner: UnitHeap, claimant: Claimant, demands: Sequence[Demand], domains: str | None
@@ -165,7 +167,7 @@ class Shortfalls:
         self._claimants["rank"][position] = self._policy.claimant(first).rank
         if not count["only_gains"]:
             sizes = Sizes(self._sizes.inverse[one], self._sizes.unlimited[one])
-            slots = self._table.slots(self._claimants[one], sizes, self._table.loads)[:, 0]
+            slots = self._table.slots_of(self._claimants[one], sizes, ALL)
             count["have"] = slots.clip(0, count["need"])[self._usable[:, count["nodes"]]].sum()
 
     def _update_rows(self, rows: list[int], size: int) -> None:
@@ -178,14 +180,7 @@ class Shortfalls:
         self._update_usable(rows)
         after = table.loads.of(picked)
         counts, sizes = self._counts[:size], Sizes(self._sizes.inverse[:size], self._sizes.unlimited[:size])
-        if before.terms.shape == after.terms.shape:
-            both = table.slots(
-                self._claimants[:size], sizes, Loads(*map(np.concatenate, zip(before, after, strict=True)))
-            )
-        else:
-            both = np.concatenate(
-                [table.slots(self._claimants[:size], sizes, each) for each in (before, after)]
-            )
+        both = np.concatenate([table.slots(self._claimants[:size], sizes, each) for each in (before, after)])
         usable = np.concatenate([usable_before, self._usable[picked]])[:, counts["nodes"]]
         both = np.minimum(np.maximum(both, 0), counts["need"]) * usable
         gained = both[len(rows) :] - both[: len(rows)]
