@@ -6,7 +6,7 @@ import pytest
 
 from muster.api.releases import Release
 from muster.framework import PermitPlugin, wait
-from tests.builders import pod
+from tests.builders import node, pod
 from tests.engine.cast import enabling, gang, rules, slots
 from tests.engine.leaks import assert_nothing_is_left
 from tests.world import World
@@ -100,3 +100,10 @@ def test_the_figures_of_a_gang_that_still_lacks_room_are_brought_up_to_date():
     assert "3 of 4 members fit" in world.advance(60).settle().gang_message("g")
     attempts = world.attempts
     assert world.advance(600).settle().attempts == attempts
+
+
+@pytest.mark.parametrize("waiting", [[pod("g-0", gpus=2)], gang("g", 2)], ids=["alone", "in a gang"])
+def test_nobody_goes_on_being_told_that_there_are_no_nodes(waiting):
+    world = World(*waiting)
+    assert "no nodes available" in world.message("g-0")
+    assert "no nodes available" not in world.add(node("a")).advance(5).message("g-0")

@@ -140,7 +140,8 @@ class UnitAttempt:
     ) -> FitError:
         """Says what would give way to the unit, so that the queue can count the room that it lacks."""
         policy, preempts = self._inputs.policy, self._permission is not None and not is_nominated
-        if not (preempts and self._rights.equals):
+        # Without nodes, the first to come must wake the unit, or its message would stay that there are none.
+        if self._nodes.count and not (preempts and self._rights.equals):
             error.misfit.to_start = policy.claimant(self.unit, preempts=preempts, has_hold=has_hold)
         if reserves:
             error.misfit.to_reserve = policy.claimant(self.unit, preempts=preempts, reserves=True)

@@ -86,7 +86,7 @@ class GangAttempt(UnitAttempt):
 
     def _misfit(self) -> tuple[str, set[str]]:
         """Any filter may have been in the way at some point of the search."""
-        attempts = [each.sample.attempt for each in self.planner.classes]
+        attempts = [each.sample.attempt for each in self.planner.classes if self._nodes.count]
         rejectors = {plugin.name for attempt in attempts for plugin in attempt.filters}
         rejectors |= {attempt.refusal.plugin.name for attempt in attempts if attempt.refusal}
         return self.planner.shortfall(), rejectors
