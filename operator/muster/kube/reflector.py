@@ -74,6 +74,28 @@ _decode_page = msgspec.json.Decoder(_Page).decode
 _decode_change = msgspec.json.Decoder(_Change).decode
 
 
+class Absence:
+    """Why an optional kind counts as empty. It is kept back at first, so a failed start says one thing."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Resource | TypeMeta, ApiError] | None = None
+        self._is_started = False
+
+    def note(self, kind: Resource | TypeMeta, error: ApiError) -> None:
+        if not self._is_started:
+            self._kept = (kind, error)
+        elif error.status == 403:
+            log.warning("Taking %s as empty until RBAC lets muster list and watch it", kind)
+        else:
+            log.info("Taking %s as empty until the API server serves it", kind)
+
+    def announce(self) -> None:
+        """The start has succeeded."""
+        self._is_started = True
+        if self._kept:
+            self.note(*self._kept)
+
+
 class Reflector(Generic[T]):
     """`synced` is set after the first complete list.
 
@@ -96,6 +118,7 @@ class Reflector(Generic[T]):
         self.kind = KNOWN.get(kind, kind) if isinstance(kind, TypeMeta) else kind
         self.synced = asyncio.Event()
         self.served = False
+        self.absence = Absence()
         self._client = client
         self._decode = msgspec.json.Decoder(decoded_type).decode
         self._sink = sink
@@ -167,7 +190,7 @@ class Reflector(Generic[T]):
         # A starting API server forbids everything for a moment, so a 403 never empties a kind that we had.
         if error.status == 404 or (error.status in (403, 405) and not self.served):
             if self.served or not self.synced.is_set():
-                log_absence(self.kind, error)
+                self.absence.note(self.kind, error)
                 self._finish_list(set(), version="")
         # A discovered kind may depend on a webhook or an aggregated API that stays down.
         elif error.status in (403, 405) or (error.status >= 500 and isinstance(self.kind, TypeMeta)):
@@ -297,14 +320,6 @@ class Reflector(Generic[T]):
 def _uid_of(obj: Any, raw: msgspec.Raw) -> str:
     """A decoded object that has it spares another pass over the JSON."""
     return getattr(getattr(obj, "metadata", None), "uid", None) or _decode_identified(raw).metadata.uid
-
-
-def log_absence(kind: Resource | TypeMeta, error: ApiError) -> None:
-    """Say why an optional kind counts as empty."""
-    if error.status == 403:
-        log.warning("Taking %s as empty until RBAC lets muster list and watch it", kind)
-    else:
-        log.info("Taking %s as empty until the API server serves it", kind)
 
 
 async def decode_envelope(decode: Callable[[bytes], T], document: bytes) -> T:

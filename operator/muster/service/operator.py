@@ -150,6 +150,8 @@ class Operator:
             view.pending_count,
         )
         self._monitor.announce()
+        for source in self._informers + self._reflectors:
+            source.absence.announce()
         self._leadership.synced.set_result(None)
         await asyncio.wrap_future(self._leadership.leading)
         if self._is_elected:

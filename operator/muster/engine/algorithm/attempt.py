@@ -44,7 +44,8 @@ class UnitAttempt:
         self.members = [
             Member(each, Attempt(unit.framework, each.pod, peers), node_of(each)) for each in unit.members
         ]
-        compare([member.attempt for member in self.members])
+        if attempts := [member.attempt for member in self.members if member.attempt.uncached]:
+            compare(attempts)
         self.planner = Planner(inputs.cluster, unit, self.members, inputs.selector, now)
         self._inputs = inputs
         self._cluster = inputs.cluster

@@ -60,6 +60,8 @@ class PermitStage:
 
     def verdicts(self, cycle: BindingCycle) -> tuple[list[AssumedPod], dict[AssumedPod, Failure]]:
         """The pods that every plugin has allowed, and those that one has rejected or let time out."""
+        if not any(waiting.deadlines or waiting.rejection for waiting in cycle.waits.values()):
+            return list(cycle.waits), {}
         causes = [each for each, waiting in cycle.waits.items() if waiting.rejection]
         self._tell_gang_plugin(cycle)
         if not causes and (culprit := self._time_out(cycle)):

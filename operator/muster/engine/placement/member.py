@@ -92,7 +92,7 @@ class Effort:
         self.work = 0
         """In steps, each about one pass of the filters over one node. That bounds the whole attempt."""
         self.limit = MAX_WORK + WORK_A_MEMBER * len(members)
-        self._weight = max(map(_weight, {member.pod.shape for member in members}))
+        self._weight = max([_weight(member.pod.shape) for member in members])
 
     @property
     def is_running_out(self) -> bool:

@@ -19,7 +19,7 @@ class LoopShares:
         self._excess: dict[str, int] = {}
 
     def charge(self, unit: Unit, work: int) -> None:
-        for namespace in [each for each in self._excess if each != unit.namespace]:
+        for namespace in self._excess.keys() - {unit.namespace} if self._excess else ():
             self._excess[namespace] -= max(work, _LEAST_REPAYMENT)
             if self._excess[namespace] <= 0:
                 del self._excess[namespace]

@@ -16,7 +16,7 @@ import msgspec
 from muster.errors import UserError
 from muster.kube.client import Client
 from muster.kube.errors import ApiError, KubeError, Unreachable, explain, is_transient
-from muster.kube.reflector import decode_envelope, log_absence
+from muster.kube.reflector import Absence, decode_envelope
 from muster.kube.resources import Resource
 from muster.objects.wire import Json
 
@@ -52,6 +52,7 @@ class Informer:
         optional: bool = False,
     ) -> None:
         self.resource = resource
+        self.absence = Absence()
         self.synced = asyncio.Event()
         self.served = asyncio.Event()
         self._client = client
@@ -149,7 +150,7 @@ class Informer:
             if not is_absent or (is_first and not self._optional):
                 raise
             if self._optional and (is_first or was_served):
-                log_absence(self.resource, error)
+                self.absence.note(self.resource, error)
             elif was_served:
                 log.warning("%s", explain(error, self.resource))
             self.served.clear()
