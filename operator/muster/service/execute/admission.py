@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 
 from muster.kube.client import METADATA_ONLY, Client
-from muster.kube.errors import ApiError
+from muster.kube.errors import ApiError, is_transient
 from muster.kube.resources import PODS
 from muster.objects.pod import Pod
 from muster.service.requests import persistently, post_binding
@@ -61,6 +61,12 @@ async def delete_pod(client: Client, pod: Pod, dry_run: bool = False) -> None:
     except ApiError as error:
         if error.status not in (404, 409):
             raise
+
+
+def is_refusal(error: ApiError) -> bool:
+    """Whether admission or RBAC said no. A webhook chooses its own status, so the others are ruled out."""
+    is_about_the_connection = error.status < 400 or error.status in (401, 408)
+    return not (is_about_the_connection or is_transient(error))
 
 
 def _likeness(verb: str, pod: Pod) -> Hashable:

@@ -1,6 +1,7 @@
 """Carries out Evict decisions, in an order from which a successor can always tell what was meant."""
 
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TypeVar
@@ -9,10 +10,11 @@ from muster.engine import Event, Evict, Nominee, ReportPod, Victim
 from muster.kube.client import Client
 from muster.kube.errors import ApiError
 from muster.kube.writer import Precedence, Writer
+from muster.objects.group import gang_key
 from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
 from muster.service.core import Core, failure_of
-from muster.service.execute.admission import DryRuns, delete_pod
+from muster.service.execute.admission import DryRuns, delete_pod, is_refusal
 from muster.service.execute.statuses import StatusWriter, patch_pod_status
 from muster.service.requests import persistently, reread
 
@@ -43,10 +45,9 @@ class Evictor:
                 lambda each: self._dry_runs.bind(*each), self._untried(evict, "bind", evict.bindings)
             )
         if not (failures or evict.obsolete):
-            untried = self._untried(evict, "delete", evict.victims)
-            protected = await self._each(lambda victim: self._dry_runs.delete(victim.pod), untried)
-            refused = [victim.pod for victim, _ in protected]
-            failures += protected
+            failures += await self._each(
+                partial(self._try_deleting, refused), self._untried(evict, "delete", evict.victims)
+            )
         if not (failures or evict.obsolete):
             failures += await self._each(self._mark, evict.victims)
             if not failures:
@@ -63,10 +64,29 @@ class Evictor:
             )
 
     def _untried(self, evict: Evict, verb: str, items: list[T]) -> list[T]:
-        """A gang's plan evicts so many that it takes nothing on trust."""
+        """Those that need a dry run.
+
+        A gang's plan evicts so many that it takes nothing on trust. Nor are several victims of one gang
+        trusted, since a refusal of one would leave that gang half evicted.
+        """
+        if evict.is_for_gang:
+            return items
+        members = Counter(filter(None, (gang_key(each.pod) for each in items)))
+        gangs = {gang for gang, count in members.items() if count > 1}
         return [
-            each for each in items if evict.is_for_gang or not self._dry_runs.has_admitted(verb, each.pod)
+            each
+            for each in items
+            if gang_key(each.pod) in gangs or not self._dry_runs.has_admitted(verb, each.pod)
         ]
+
+    async def _try_deleting(self, refused: list[Pod], victim: Victim) -> None:
+        """A dry run. Any failure stops the preemption, but only a refusal says something of the victim."""
+        try:
+            await self._dry_runs.delete(victim.pod)
+        except ApiError as error:
+            if is_refusal(error):
+                refused.append(victim.pod)
+            raise
 
     async def _each(self, write: Callable[[T], Awaitable[None]], items: Iterable[T]) -> list[tuple[T, str]]:
         """Each write goes in a line for its pod's namespace, apart from that namespace's Bindings."""
