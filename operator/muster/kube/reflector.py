@@ -16,7 +16,7 @@ from muster.kube.client import PAGE_SIZE, Client, Params
 from muster.kube.discovery import discover
 from muster.kube.errors import ApiError, KubeError, Unreachable, explain
 from muster.kube.framing import LineSplitter, prune
-from muster.kube.resources import KNOWN, Resource, TypeMeta
+from muster.kube.resources import DEVICE_TAINT_RULES, KNOWN, Resource, TypeMeta
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,13 @@ class Absence:
         elif error.status == 403:
             log.warning("Taking %s as empty until RBAC lets muster list and watch it", kind)
         else:
-            log.info("Taking %s as empty until the API server serves it", kind)
+            # Before 1.37 no server has DeviceTaintRules unless it is told to, so their absence is no news.
+            level = logging.DEBUG if kind.kind == DEVICE_TAINT_RULES.kind else logging.INFO
+            log.log(level, "Taking %s as empty until the API server serves it", kind)
+
+    def revise(self, error: ApiError | None) -> None:
+        """The outcome of a later list, None if it succeeded. It replaces a reason that is still kept back."""
+        self._kept = (self._kept[0], error) if self._kept and error else None
 
     def announce(self) -> None:
         """The start has succeeded."""
@@ -192,6 +198,8 @@ class Reflector(Generic[T]):
             if self.served or not self.synced.is_set():
                 self.absence.note(self.kind, error)
                 self._finish_list(set(), version="")
+            else:
+                self.absence.revise(error)
         # A discovered kind may depend on a webhook or an aggregated API that stays down.
         elif error.status in (403, 405) or (error.status >= 500 and isinstance(self.kind, TypeMeta)):
             self._refused_since = min(self._refused_since, time.monotonic())
@@ -234,6 +242,7 @@ class Reflector(Generic[T]):
         finally:
             if not fetching.cancel() and not fetching.cancelled():
                 fetching.exception()  # Marks a failed prefetch as seen.
+        self.absence.revise(None)
         self._finish_list(uids, page.metadata.resource_version)
 
     def _fetch_page(self, token: str, size: int) -> asyncio.Task[bytes]:
