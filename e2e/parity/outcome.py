@@ -52,9 +52,8 @@ def differences(theirs, ours):
     elif ours.awaits_leavers:
         yield from differ("message", *(_verdict(one.message) for one in (theirs, ours)))
     else:
-        yield from differ(
-            "message", _verdict(theirs.message) if ours.is_refused else theirs.message, ours.message
-        )
+        expected = _verdict(theirs.message) if ours.is_refused else _without_claims_remark(theirs.message)
+        yield from differ("message", expected, ours.message)
         yield from differ("preempts", bool(theirs.nominated), bool(ours.nominated))
         if compares_victims(theirs, ours):
             yield from differ("victims", *((one.nominated, sorted(one.victims)) for one in (theirs, ours)))
@@ -68,6 +67,11 @@ def compares_victims(theirs, ours):
 def reword(message, change):
     """Applies `change` to each sentence that counts nodes."""
     return re.sub(r"0/\d+ nodes are available: .*?(?=\.( |$))", lambda match: change(match[0]), message)
+
+
+def _without_claims_remark(message):
+    """kube-scheduler makes this remark only to a pod that has no claims, and muster never does."""
+    return re.sub(r" no new claims to deallocate(,|$)|, no new claims to deallocate", "", message)
 
 
 def _verdict(message):

@@ -105,10 +105,8 @@ def test_the_message_says_what_is_lacking(requests, constraints, detail):
     assert "). still not schedulable, preemption: 0/1 nodes" in world.message("p")
 
 
-def test_a_pod_without_claims_gets_kube_schedulers_remark():
-    assert "1 Insufficient cpu. no new claims to deallocate, preemption:" in world_of(pod("p", 9)).message(
-        "p"
-    )
+def test_a_pod_without_claims_hears_nothing_of_claims():
+    assert "1 Insufficient cpu. preemption:" in world_of(pod("p", 9)).message("p")
 
 
 def test_two_claims_of_one_pod_get_different_devices():

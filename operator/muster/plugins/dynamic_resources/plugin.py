@@ -252,10 +252,10 @@ class DynamicResources(
                 return f"short of {devices(needed - free)} ({needed} needed, {free} free)"
         return None
 
-    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Status:
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Status | None:
         """Deallocates a claim that nobody uses, if its devices have failed or keep the pod off some node."""
         if self not in state:
-            return unschedulable("no new claims to deallocate")
+            return None
         barred = [each.rows for each in diagnosis.findings if each.reason == REASON_ELSEWHERE]
         for (_, claim, _), _ in state[self].claims.uses if barred else ():
             if not claim.stored or claim.consumers or claim.planned:
