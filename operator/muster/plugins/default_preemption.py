@@ -18,6 +18,7 @@ from muster.framework import (
     unschedulable,
 )
 from muster.plugins.base import BuiltInPlugin
+from muster.state.budgets import Budgets
 
 REASON_NEVER = "preemption: not eligible due to preemptionPolicy=Never."
 
@@ -46,7 +47,7 @@ class DefaultPreemption(BuiltInPlugin, PreEnqueuePlugin, PostFilterPlugin):
         Watch(
             "policy/v1",
             "PodDisruptionBudget",
-            ("spec.selector", "status.disruptionsAllowed", "status.disruptedPods"),
+            ("spec.selector", "status.currentHealthy", "status.disruptionsAllowed", "status.disruptedPods"),
         ),
     )
 
@@ -54,6 +55,7 @@ class DefaultPreemption(BuiltInPlugin, PreEnqueuePlugin, PostFilterPlugin):
         """A preemptor needs no gate here, but profiles written for kube-scheduler name this point."""
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preempt | Status:
+        self.cluster.index(Budgets).expire(self.handle.now())
         return Preempt(self._candidates) if pod.may_preempt else unschedulable(REASON_NEVER)
 
     def _candidates(self, nodes: int) -> int:
