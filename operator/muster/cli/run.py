@@ -1,6 +1,7 @@
 """`muster run`: the scheduler, with kube-scheduler's flags."""
 
 import gc
+import importlib
 import logging
 import os
 import sys
@@ -21,6 +22,7 @@ from muster.service.options import Options
 
 log = logging.getLogger(__name__)
 
+_BUNDLE_VARIABLE = "SSL_CERT_FILE"
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -107,6 +109,7 @@ def _serve(options: Options) -> None:
     # NumPy's linear algebra is never used, so it needs no threads, and imports make no garbage to collect.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
+    _import_aiohttp()
     import uvloop
 
     from muster.service import operator
@@ -119,6 +122,27 @@ def _serve(options: Options) -> None:
         termination.defer()
         # In place, so that it needs no supervisor, and counts as no crash with one.
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def _import_aiohttp() -> None:
+    """On import aiohttp parses the system's certificates, twice, for default TLS contexts.
+
+    muster gives every connection a context of its own, so it is spared that. Another package's plugin may
+    rely on the defaults.
+    """
+    from muster.plugins.registry import registered
+
+    if registered():
+        return
+    bundle = os.environ.get(_BUNDLE_VARIABLE)
+    os.environ[_BUNDLE_VARIABLE] = os.devnull
+    try:
+        importlib.import_module("aiohttp")
+    finally:
+        if bundle is None:
+            del os.environ[_BUNDLE_VARIABLE]
+        else:
+            os.environ[_BUNDLE_VARIABLE] = bundle
 
 
 def _load(path: Path, replaces_default: bool) -> KubeSchedulerConfiguration:

@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 
 from muster.api.profile import PluginRef
 from muster.api.releases import BASELINE, Behaviour, Release
@@ -87,10 +87,16 @@ def installed(release: Release = BASELINE) -> Registry:
 
 
 @cache
+def registered() -> EntryPoints:
+    """The plugins that packages register, none of them loaded."""
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
+@cache
 def _load() -> tuple[dict[str, type[Plugin]], dict[str, str]]:
     """A plugin that cannot be loaded spoils only the profiles that name it."""
     plugins, broken = dict(built_in().plugins), {}
-    for entry in entry_points(group=ENTRY_POINT_GROUP):
+    for entry in registered():
         try:
             plugin = entry.load()
             if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
