@@ -35,7 +35,7 @@ class ServerClock:
 
     def now(self) -> float:
         moment = self._monotonic()
-        return moment + self._offset_at(moment)
+        return moment + (self._offset if self._offset == self._target else self._offset_at(moment))
 
     def observe(self, date: bytes | None, sent: float) -> None:
         """Take in the Date of a reply that has just come, to a request of the monotonic time `sent`."""
@@ -61,8 +61,6 @@ class ServerClock:
         self._offset, self._since = max(current, self._target), moment
 
     def _offset_at(self, moment: float) -> float:
-        if self._offset == self._target:
-            return self._offset
         return max(self._target, self._offset - _SLOWDOWN * (moment - self._since))
 
 

@@ -161,7 +161,6 @@ class Pool:
             self._idle.pop().close()
 
     def _render(self, request: Request) -> bytes:
-        method, target, body, content_type, accept, _ = request
         credentials = self._credentials
         if credentials.headers is not self._rendered_from:
             self._rendered_from = credentials.headers
@@ -169,9 +168,10 @@ class Pool:
             headers = (("Host", host), ("User-Agent", USER_AGENT), *credentials.headers)
             self._common_headers = "".join(f"{name}: {value}\r\n" for name, value in headers)
         return (
-            f"{method} {self._prefix}{target} HTTP/1.1\r\n{self._common_headers}Accept: {accept}\r\n"
-            f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
-        ).encode() + body
+            f"{request.method} {self._prefix}{request.target} HTTP/1.1\r\n{self._common_headers}"
+            f"Accept: {request.accept}\r\nContent-Type: {request.content_type}\r\n"
+            f"Content-Length: {len(request.body)}\r\n\r\n"
+        ).encode() + request.body
 
     def _take_idle(self) -> Connection | None:
         now, tls = time.monotonic(), self._credentials.tls

@@ -5,7 +5,7 @@ import codecs
 import socket
 from collections import OrderedDict
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
@@ -33,7 +33,7 @@ class ObjectRef(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel",
     uid: str
 
 
-class _Occurrence(NamedTuple):
+class _Occurrence(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """What makes two Events the same. Unlike in client-go the note counts, so a new message is shown."""
 
     regarding: ObjectRef
@@ -154,6 +154,8 @@ class Recorder:
 
 def truncate(note: str) -> str:
     """The limit is in bytes, and a character is never cut in two."""
+    if note.isascii() and len(note) <= NOTE_BYTES:
+        return note
     encoded = note.encode(errors="replace")
     if len(encoded) <= NOTE_BYTES:
         return encoded.decode()

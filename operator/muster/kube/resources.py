@@ -1,11 +1,14 @@
 """The kinds that muster reads or writes, and where the API server keeps them."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote
 
 from muster.errors import UserError
+
+_NEEDS_NO_QUOTING = re.compile(r"[a-z0-9][a-z0-9.-]*")
 
 
 class TypeMeta(NamedTuple):
@@ -48,6 +51,8 @@ class Resource:
 
 
 def _segment(name: str) -> str:
+    if _NEEDS_NO_QUOTING.fullmatch(name):
+        return name
     # These would address the collection or its parent: a DELETE must never get there by accident.
     if name in ("", ".", ".."):
         raise UserError(f"{name!r} is not the name of an object")

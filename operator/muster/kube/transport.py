@@ -1,13 +1,15 @@
 """What the Client needs of whatever carries a request to the API server."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 USER_AGENT = "muster"
 CONNECT_TIMEOUT = 5.0
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True, gc=False):
     method: str
     target: str
     """The path and the query, quoted."""
@@ -17,7 +19,7 @@ class Request(NamedTuple):
     timeout: float
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True, gc=False):
     status: int
     body: bytes
     date: bytes | None

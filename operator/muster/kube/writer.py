@@ -42,6 +42,8 @@ class _Line:
     name: Hashable
     window: int
     """How many may run at once."""
+    turns: "OrderedDict[_Line, None]"
+    """Where it is listed while it may start a job."""
     queue: OrderedDict[Hashable, Job] = field(default_factory=OrderedDict)
     running: int = 0
     is_slow: bool = False
@@ -111,7 +113,7 @@ class Writer:
             self._enqueue(key, precedence, line, job)
         if precedence is _EVENT and self._outstanding[_EVENT] > self._max_events:
             self._drop_an_event()
-        if self._next_line():
+        if not self._stirred.is_set() and self._next_line():
             self._stirred.set()
 
     def perform(
@@ -187,13 +189,15 @@ class Writer:
                 log.exception("A %s write failed", kind.name.lower())
             self._end(run)
             run = self._start_next()
-            if self._next_line():  # The end of one job can free several.
+            if run and self._next_line():  # The end of one job can free several.
                 self._stirred.set()
 
     def _enqueue(self, key: Hashable, precedence: Precedence, name: Hashable, job: Job) -> None:
         line = self._lines[precedence].get(name)
         if line is None:
-            line = self._lines[precedence][name] = _Line(precedence, name, _FIRST_WINDOW)
+            line = self._lines[precedence][name] = _Line(
+                precedence, name, _FIRST_WINDOW, self._ready[precedence]
+            )
             self._file_events_behind(line)
         line.queue[key] = job
         self._queued[key] = line
@@ -242,7 +246,7 @@ class Writer:
         if not line.is_slow:
             self._slots[run] = None
             self._slots_taken[line.precedence] += 1
-        self._turns_of(line).move_to_end(line)
+        line.turns.move_to_end(line)
         self._file(line)
         return run
 
@@ -251,7 +255,8 @@ class Writer:
         del self._running[run.key]
         self._free_slot(run)
         line.running -= 1
-        line.window = min(line.window + 1, max(self._concurrency, _FIRST_WINDOW))
+        if line.window < self._concurrency:
+            line.window += 1
         self._set_slow(line, self._clock() - run.started >= SLOW_SECONDS)
         self._file(line)
         if run.successor:
@@ -276,7 +281,8 @@ class Writer:
     def _set_slow(self, line: _Line, is_slow: bool) -> None:
         """The line must be filed afterwards."""
         if is_slow != line.is_slow:
-            self._turns_of(line).pop(line, None)
+            line.turns.pop(line, None)
+            line.turns = self._ready_slow if is_slow else self._ready[line.precedence]
             self._slow_lines[line.precedence] += 1 if is_slow else -1
             line.is_slow = is_slow
 
@@ -289,9 +295,9 @@ class Writer:
             allowance = self._concurrency * _SLOW_FRACTIONS[line.precedence]
             limit = min(limit, max(1, int(allowance / self._slow_lines[line.precedence])))
         if line.queue and line.running < limit:
-            self._turns_of(line)[line] = None
+            line.turns[line] = None
             return
-        self._turns_of(line).pop(line, None)
+        line.turns.pop(line, None)
         if not (line.queue or line.running):
             self._set_slow(line, False)
             del self._lines[line.precedence][line.name]
@@ -300,9 +306,6 @@ class Writer:
     def _file_events_behind(self, line: _Line) -> None:
         if line.precedence is _BIND and (events := self._lines[_EVENT].get(line.name)):
             self._file(events)
-
-    def _turns_of(self, line: _Line) -> OrderedDict[_Line, None]:
-        return self._ready_slow if line.is_slow else self._ready[line.precedence]
 
     def _count_out(self, precedence: Precedence) -> None:
         self._outstanding[precedence] -= 1

@@ -64,11 +64,10 @@ class ApiExecutor(BindExecutor):
         self._in_dry_run -= Counter({namespace: size})
         return {each: failure for each, failure in zip(samples, failures, strict=True) if failure}
 
-    async def bind(self, framework: Framework, each: Assignment) -> None:
+    def bind(self, framework: Framework, each: Assignment) -> _Step:
         if extender := _binding_extender(framework, each):
-            await self._extenders.bind(extender, each.pod, each.node_name)
-        else:
-            await framework.run_bind(each.state, each.pod, each.node_name, self._api)
+            return self._extenders.bind(extender, each.pod, each.node_name)
+        return framework.run_bind(each.state, each.pod, each.node_name, self._api)
 
     def start(self, bind: Bind, preparation: _Step) -> None:
         self._core.spawn(preparation, f"bind {bind.assignments[0].pod.key}")
@@ -82,13 +81,14 @@ class ApiExecutor(BindExecutor):
     async def gather(self, steps: Iterable[_Step]) -> None:
         await asyncio.gather(*steps)
 
-    async def failure_of(self, step: Awaitable[object]) -> str | None:
-        return await failure_of(step)
+    def failure_of(self, step: Awaitable[object]) -> Coroutine[Any, Any, str | None]:
+        return failure_of(step)
 
     def tell(self, outcome: Callable[..., None], *arguments: Any) -> None:
         self._core.tell(outcome, *arguments)
 
 
 def _binding_extender(framework: Framework, each: Assignment) -> ExtenderSpec | None:
-    extenders = framework.extenders_for(each.pod) if framework.profile.spec.extenders else ()
-    return next((extender for extender in extenders if extender.bind_verb), None)
+    if not framework.profile.spec.extenders:
+        return None
+    return next((extender for extender in framework.extenders_for(each.pod) if extender.bind_verb), None)
