@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 Timer = Callable[[str, str], AbstractContextManager[object]]
 """Times an extension point of a profile, given the names of both."""
 
-_UNTIMED = nullcontext()
+UNTIMED = nullcontext()
 
 
 def untimed(profile: str, point: str) -> AbstractContextManager[object]:
-    return _UNTIMED
+    return UNTIMED
 
 
 class Verdict(NamedTuple):

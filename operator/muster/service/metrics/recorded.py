@@ -19,7 +19,7 @@ from prometheus_client import (
 )
 
 from muster.engine import Observer
-from muster.framework.runtime import untimed
+from muster.framework.runtime import UNTIMED
 
 # A prime, so that it does not fall into step with the number of points that an attempt runs.
 _TIMED_ONE_IN = 23
@@ -30,12 +30,22 @@ def _buckets(start: float, factor: float, count: int) -> list[float]:
     return [start * factor**step for step in range(count)]
 
 
+class _Series(dict[tuple[Any, ...], Any]):
+    """By metric and label values. A metric's `labels()` locks and validates, at more cost than counting."""
+
+    def add(self, key: tuple[Any, ...]) -> Any:
+        metric, *labels = key
+        return self.setdefault(key, metric.labels(*labels))
+
+    __missing__ = add
+
+
 class Metrics(Observer):
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self._children: dict[tuple[Any, ...], Any] = {}
+        self._series = _Series()
         self._turns = itertools.count()
 
         def counter(name: str, description: str, *labels: str) -> Counter:
@@ -113,13 +123,6 @@ class Metrics(Observer):
         for result in ("success", "invalid"):
             self._reloads.labels(result)
 
-    def _child(self, metric: Counter | Histogram, *labels: str) -> Any:
-        """A metric's `labels()` takes a lock and validates, which would cost more than the counting."""
-        child = self._children.get((metric, *labels))
-        if child is None:
-            child = self._children[metric, *labels] = metric.labels(*labels)
-        return child
-
     def profile_reloaded(self, is_valid: bool) -> None:
         self._reloads.labels("success" if is_valid else "invalid").inc()
 
@@ -132,10 +135,9 @@ class Metrics(Observer):
     def serving_changed(self, name: str, is_served: bool) -> None:
         """Series come with a scheduler name, so that rates start from zero, and go with it."""
         if is_served:
-            self._child(self._timeouts, name)
-            self._child(self._gang_seconds, name)
-            for result in ("scheduled", "unschedulable", "error"):
-                self._child(self._attempts, result, name)
+            attempts = [(self._attempts, result, name) for result in ("scheduled", "unschedulable", "error")]
+            for key in ((self._timeouts, name), (self._gang_seconds, name), *attempts):
+                self._series.add(key)
             return
         by_profile = (
             self._attempts,
@@ -144,16 +146,16 @@ class Metrics(Observer):
             self._timeouts,
             self._gang_seconds,
         )
-        for metric, *labels in list(self._children):
+        for metric, *labels in list(self._series):
             if metric in by_profile and labels[-1] == name:
                 metric.remove(*labels)
-                del self._children[metric, *labels]
+                del self._series[metric, *labels]
 
     def algorithm_ran(self, seconds: float) -> None:
         self._algorithm_seconds.observe(seconds)
 
     def timed(self, profile: str, point: str) -> AbstractContextManager[object]:
-        return untimed(profile, point) if next(self._turns) % _TIMED_ONE_IN else self._time(profile, point)
+        return UNTIMED if next(self._turns) % _TIMED_ONE_IN else self._time(profile, point)
 
     @contextmanager
     def _time(self, profile: str, point: str) -> Iterator[None]:
@@ -162,32 +164,32 @@ class Metrics(Observer):
             yield
             status = "Success"
         finally:
-            self._child(self._point_seconds, point, status, profile).observe(time.perf_counter() - started)
+            self._series[self._point_seconds, point, status, profile].observe(time.perf_counter() - started)
 
     def queued(self, queue: str, event: str, pods: int) -> None:
-        self._child(self._incoming, queue, event).inc(pods)
+        self._series[self._incoming, queue, event].inc(pods)
 
     def attempted(self, profile: str, result: str, pods: int, seconds: float) -> None:
-        self._child(self._attempts, result, profile).inc(pods)
-        self._child(self._attempt_seconds, result, profile).observe(seconds)
+        self._series[self._attempts, result, profile].inc(pods)
+        self._series[self._attempt_seconds, result, profile].observe(seconds)
 
     def preemption_attempted(self, victims: int) -> None:
         self._preemptions.inc()
         self._victims.observe(victims)
 
     def permit_ended(self, result: str, seconds: float) -> None:
-        self._child(self._permit_seconds, result).observe(seconds)
+        self._series[self._permit_seconds, result].observe(seconds)
 
     def wait_timed_out(self, profile: str) -> None:
-        self._child(self._timeouts, profile).inc()
+        self._series[self._timeouts, profile].inc()
 
     def pod_bound(self, attempts: int, seconds: float) -> None:
         self._pod_attempts.observe(attempts)
         label = str(attempts) if attempts < _MAX_ATTEMPTS_LABEL else f"{_MAX_ATTEMPTS_LABEL}+"
-        self._child(self._pod_seconds, label).observe(seconds)
+        self._series[self._pod_seconds, label].observe(seconds)
 
     def gang_started(self, profile: str, seconds: float) -> None:
-        self._child(self._gang_seconds, profile).observe(max(seconds, 0))
+        self._series[self._gang_seconds, profile].observe(max(seconds, 0))
 
     def gang_broken(self) -> None:
         self._broken.inc()
