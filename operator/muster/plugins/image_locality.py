@@ -27,6 +27,8 @@ class Images(Index):
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
         before, after = (old.images if old else {}), (new.images if new else {})
+        if before == after:
+            return
         for name in before.keys() - after.keys():
             self.by_name[name].rows.remove(row)
             if not self.by_name[name].rows:

@@ -134,7 +134,9 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         return min(bounds, key=np.sum)
 
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
-        if self.args.ignore_preferred_terms_of_existing_pods and not terms_of(pod).preferred:
+        if not terms_of(pod).preferred and (
+            self.args.ignore_preferred_terms_of_existing_pods or not self._placed.about(pod)
+        ):
             return SKIP
         for key, _, counts in self._credits(pod):
             if self._by_domain(key, counts.column(self.nodes.size)).any():

@@ -94,6 +94,7 @@ class NodeTable:
         self._unoffered = ResourceColumns(0)
         self._categories: dict[Hashable, Categories[Any]] = {}
         self._scan_order: NDArray[np.intp] | None = None
+        self._last_usage: tuple[object, Hashable] = (None, None)
         self._grow()
 
     @property
@@ -131,9 +132,12 @@ class NodeTable:
 
     def usage(self, row: int) -> Hashable:
         """Equal for rows that are the same in every resource's columns."""
-        info = self.infos[row]
-        offered = info.node.allocatable if info.node else {}
-        return (*offered.items(),), (*info.requested.items(),), (*info.non_zero.items(),)
+        if self._last_usage[0] != (asked := (row, self.pod_changes.version)):  # Each plugin asks in turn.
+            info = self.infos[row]
+            offered = info.node.allocatable if info.node else {}
+            usage = (*offered.items(),), (*info.requested.items(),), (*info.non_zero.items(),)
+            self._last_usage = (asked, usage)
+        return self._last_usage[1]
 
     def total_free(self, resource: str, rows: Rows) -> int:
         """An overcommitted node counts as having none. It is summed in two halves, which cannot overflow."""
@@ -221,7 +225,8 @@ class NodeTable:
         old, info.node = info.node, node
         self.count += (node is not None) - (old is not None)
         self.present[row] = node is not None
-        self._offered.update(_offered_by(node))
+        for resource in _offered_by(node):
+            self._offered[resource] += 1
         for resource in _offered_by(old):
             self._offered[resource] -= 1
             if not self._offered[resource]:

@@ -10,6 +10,7 @@ from muster.framework import (
     MAX_NODE_SCORE,
     SKIP,
     CycleState,
+    Handle,
     Mask,
     Model,
     Pod,
@@ -55,6 +56,10 @@ class NodeResourcesBalancedAllocation(BuiltInPlugin, PreScorePlugin, ScorePlugin
     reads = Reads.NODE_AND_PODS
     reads_only_resources = True
 
+    def __init__(self, args: BalancedAllocationArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._balanced = {each.name for each in args.resources} - {PODS}
+
     def cache_key(self, pod: Pod) -> Hashable:
         return pod.requests
 
@@ -63,7 +68,7 @@ class NodeResourcesBalancedAllocation(BuiltInPlugin, PreScorePlugin, ScorePlugin
 
     def _requests_any(self, pod: Pod) -> bool:
         """Pods that request nothing would all go to whichever node is best balanced already."""
-        return any(each.name != PODS and pod.requests.get(each.name) for each in self.args.resources)
+        return not self._balanced.isdisjoint(dict(pod.requests.amounts))
 
     def score(self, state: CycleState, pod: Pod, rows: Rows) -> Vector:
         if not self._requests_any(pod):

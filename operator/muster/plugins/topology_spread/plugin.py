@@ -141,6 +141,8 @@ class PodTopologySpread(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePl
 
     def _spreads(self, pod: Pod, hard: bool) -> tuple[Spread, ...]:
         own = pod.shape.spread_constraints
+        if hard and not own and self._defaults is _SYSTEM_DEFAULTS:
+            return ()
         spreads = []
         siblings = None
         for constraint in own or self._defaults:
