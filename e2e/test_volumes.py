@@ -33,11 +33,17 @@ def selected_node(cluster, name):
     return cluster.wait(lambda: cluster.get(CLAIM, name)["metadata"]["annotations"][SELECTED_NODE])
 
 
-def provision(cluster, name):
+def provision(cluster, name, size="10Gi"):
     node_name = selected_node(cluster, name)
     reference = {"namespace": "default", "name": name, "uid": cluster.get(CLAIM, name)["metadata"]["uid"]}
     cluster.create(
-        volume(f"for-{name}", of="fast", nodeAffinity=affinity(HOSTNAME, node_name), claimRef=reference)
+        volume(
+            f"for-{name}",
+            size=size,
+            of="fast",
+            nodeAffinity=affinity(HOSTNAME, node_name),
+            claimRef=reference,
+        )
     )
     return node_name
 
@@ -98,6 +104,25 @@ def test_provisioning_follows_capacity_and_moves_on_when_it_fails(cluster):
     cluster.create(capacity("b", {HOSTNAME: "b"}, "1Ti"))
     assert provision(cluster, "data") == "b"
     assert cluster.wait_bound("db") == "b"
+
+
+def test_a_gang_goes_to_the_zone_whose_capacity_holds_all_of_its_volumes(cluster):
+    names = ["east-0", "east-1", "west-0", "west-1", "west-2"]
+    cluster.create(
+        storage_class("fast", DRIVER), csi_driver(), *(node(each, zone=each[:4]) for each in names)
+    )
+    cluster.create(
+        capacity("east", {ZONE: "east"}, "100Gi"), pod_group("train", 2, topology={"required": ZONE})
+    )
+    members = ["train-0", "train-1"]
+    for name in members:
+        cluster.create(claim(name, "70Gi", "fast"), pod(name, "3", group="train", volumes=using(name)))
+    cluster.wait_unschedulable("train-0", "short of")
+
+    cluster.create(capacity("west", {ZONE: "west"}, "500Gi"))
+    selected = {name: provision(cluster, name, "70Gi") for name in members}
+    assert cluster.wait_bound(*members) == selected
+    assert {each[:4] for each in selected.values()} == {"west"}
 
 
 def test_a_slow_volume_holds_up_only_its_own_pod_or_gang(cluster):

@@ -3,11 +3,96 @@
 import pytest
 
 from muster.state.budgets import CHARGE_SECONDS
-from tests.builders import manifest, pod
-from tests.engine.cast import HIGH, slots
+from tests.builders import HOSTNAME, ZONE, manifest, node, pod, pod_group
+from tests.engine.cast import HIGH, gang, slots
+from tests.plugins.volumes import builders as disks
+from tests.plugins.volumes.controllers import provision, storage_world
 from tests.world import World
 
 SEEDS = range(6)
+
+
+# Storage capacity
+
+ONE_ZONE = {"topology": {"required": ZONE}}
+PUBLISHING = [disks.storage_class("fast", disks.DRIVER), disks.csi_driver()]
+
+
+def zones(**sizes):
+    return [node(f"{zone}-{i}", gpus=1, zone=zone) for zone, size in sizes.items() for i in range(size)]
+
+
+def zones_of(world, prefix=""):
+    return sorted(name.partition("-")[0] for name in world.bound(prefix).values())
+
+
+def pool(zone, size, name=None, **fields):
+    return disks.capacity(name or zone, {ZONE: zone}, size, **fields)
+
+
+def stored_gang(*members, **spec):
+    """Each member is given as the sizes of its claims."""
+    manifests = [pod_group("g", len(members), **spec)]
+    for index, sizes in enumerate(members):
+        claims = {f"g-{index}-{each}": size for each, size in enumerate(sizes.split())}
+        manifests += [disks.claim(name, size, "fast") for name, size in claims.items()]
+        manifests.append(pod(f"g-{index}", gpus=1, group="g", volumes=disks.using(*claims)))
+    return manifests
+
+
+def provisioned(*manifests, **options):
+    return storage_world(*PUBLISHING, *manifests, provisioner=provision(ZONE), **options)
+
+
+@pytest.mark.parametrize("members", [("70Gi", "70Gi"), ("40Gi 40Gi", "40Gi"), ("90Gi", "20Gi")])
+def test_a_gang_passes_over_a_zone_whose_storage_holds_only_some_of_it(members):
+    cluster = [*zones(east=2, west=3), pool("east", "100Gi"), pool("west", "500Gi")]
+    assert zones_of(provisioned(*cluster, *stored_gang(*members, **ONE_ZONE))) == ["west", "west"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_members_divide_themselves_among_the_pools(seed):
+    cluster = [*zones(east=4, west=4), pool("east", "100Gi"), pool("west", "100Gi")]
+    placed = provisioned(*cluster, *stored_gang("70Gi", "30Gi", "60Gi", "40Gi"), seed=seed).bound()
+    east, also_east, west, also_west = (placed[f"g-{index}"][:4] for index in range(4))
+    assert east == also_east != west == also_west
+
+
+def test_a_gang_that_is_short_of_storage_is_told_so_and_starts_when_there_is_more():
+    world = provisioned(*zones(east=2), pool("east", "100Gi"), *stored_gang("70Gi", "70Gi"))
+    assert "short of 40Gi of storage of class fast (140Gi needed, 100Gi free)" in world.gang_message("g")
+    assert len(world.add(pool("east", "70Gi", name="second")).bound()) == 2
+
+
+def test_what_is_left_of_each_nodes_pool_does_not_add_up_to_a_volume():
+    pools = [disks.capacity(f"east-{i}", {HOSTNAME: f"east-{i}"}, "100Gi") for i in range(20)]
+    world = provisioned(*zones(east=21), *pools, *stored_gang(*["70Gi"] * 21))
+    assert world.gang_message("g").startswith("20 of 21 members fit: short of 1 volume(s) of class fast")
+
+
+def test_a_claim_that_members_share_is_counted_once():
+    shared = disks.claim("data", "70Gi", "fast", modes=["ReadWriteMany"])
+    world = provisioned(
+        *zones(east=3), pool("east", "100Gi"), shared, *gang("g", 3, volumes=disks.using("data"))
+    )
+    assert len(world.bound()) == 3
+
+
+def test_a_pool_that_gives_only_its_largest_volume_sets_no_limit_on_their_sum():
+    unlimited = pool("east", None, maximumVolumeSize="70Gi")
+    assert len(provisioned(*zones(east=2), unlimited, *stored_gang("70Gi", "70Gi")).bound()) == 2
+
+
+def test_a_members_volume_is_not_counted_again_once_the_capacity_shows_it():
+    *first, last_claim, last = stored_gang("70Gi", "70Gi")
+    world = provisioned(*zones(east=2), pool("east", "140Gi"), *first, pod_group("g", 1))
+    assert len(world.add(pool("east", "70Gi"), last_claim, last).bound()) == 2
+
+
+def test_a_lone_pods_claims_are_judged_one_by_one():
+    claims = [disks.claim(name, "70Gi", "fast") for name in "ab"]
+    world = provisioned(*zones(east=1), pool("east", "100Gi"), *claims, pod("p", volumes=disks.using(*"ab")))
+    assert world.bound() == {"p": "east-0"}
 
 
 # Budgets

@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -27,13 +26,15 @@ from muster.framework import (
     events,
     unresolvable,
 )
+from muster.objects.group import gang_key
 from muster.plugins.score_shape import Shape, ShapePoint, score_table
 from muster.plugins.volumes import objects, pre_bind
-from muster.plugins.volumes.base import VolumePlugin, added_or_updated, is_relabelled
+from muster.plugins.volumes.base import VolumePlugin, added_or_updated, is_own_claim, is_relabelled
 from muster.plugins.volumes.in_tree import migrated_plugins
 from muster.plugins.volumes.matching import Matching
-from muster.plugins.volumes.objects import Claim, ClaimKey, claims_of, not_found
+from muster.plugins.volumes.objects import ClaimKey, claims_of, not_found
 from muster.plugins.volumes.scoring import storage_scores
+from muster.plugins.volumes.shortage import shortage
 from muster.plugins.volumes.storage import Promise
 from muster.state.arrays import ALL
 
@@ -111,32 +112,11 @@ class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, Pr
         return self._latest[1]
 
     def shortage(self, pods: Sequence[Pod], count: int, rows: Rows) -> str | None:
-        """Counts only the claims that a member has to itself, and that nothing can provision."""
-        wants = [
-            [each for each in self.existing_claims(pod) if self._needs_a_free_volume(each)]
-            for pod in pods
-            if pod.shape.volumes
-        ]
-        users = Counter(claim.key for claims in wants for claim in claims)
-        for class_name in sorted({claim.class_name for claims in wants for claim in claims}):
-            each_needs = [
-                sum(each.class_name == class_name and users[each.key] == 1 for each in claims)
-                for claims in wants
-            ]
-            needed = sum(sorted(each_needs + [0] * (len(pods) - len(wants)))[:count])
-            within = self.nodes.full(ALL, False)
-            within[rows] = True
-            if (free := self.storage.shelf(class_name).count_free(within)) < needed:
-                return (
-                    f"short of {needed - free} volume(s) of class {class_name} ({needed} needed, {free} free)"
-                )
-        return None
-
-    def _needs_a_free_volume(self, claim: Claim) -> bool:
-        storage = self.storage
-        return storage.is_delayed(claim) and not (
-            storage.provisioner(claim.class_name) or storage.set_aside_for(claim)
-        )
+        if not any(pod.shape.volumes for pod in pods):
+            return None
+        within = self.nodes.full(ALL, False)
+        within[rows] = True
+        return shortage(self.storage, pods, count, within)
 
     def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
         return None if self._scores(pod) else SKIP
@@ -171,6 +151,7 @@ class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, Pr
             **added_or_updated(objects.CLASSES.kind, self.is_own_class),
             **added_or_updated(objects.CAPACITIES.kind, self._is_own_capacity),
             **added_or_updated(objects.CSI_NODES.kind, _migration_changed),
+            "PersistentVolumeClaimUpdate": self._claim_helps,
             "PersistentVolumeDelete": self._has_unbound_claims,  # It may have been set aside for one of them.
             "CSINodeDelete": _migration_changed,
             "CSIDriverUpdate": always,
@@ -184,6 +165,13 @@ class VolumeBinding(VolumePlugin, PreScorePlugin, ScorePlugin, ReservePlugin, Pr
 
     def _has_unbound_claims(self, pod: Pod, event: ClusterEvent) -> bool:
         return bool(self._unbound_classes(pod))
+
+    def _claim_helps(self, pod: Pod, event: ClusterEvent) -> bool:
+        """Once a claim of the pod's gang is bound, only the published capacity accounts for it."""
+        before, after = (each["spec"].get("volumeName") for each in (event.old, event.new))
+        if before != after and gang_key(pod) and event.new["metadata"]["namespace"] == pod.namespace:
+            return is_own_claim(pod, event) or any(map(self.storage.pools, self._unbound_classes(pod)))
+        return is_own_claim(pod, event)
 
     def _may_serve(self, pod: Pod, event: ClusterEvent) -> bool:
         volume = self.storage.volumes.get(event.new["metadata"]["name"])

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.framework import Mask, Pod, Vector
+from muster.objects.group import gang_key
 from muster.plugins.volumes.affinity import allowed_topologies, reaching
 from muster.plugins.volumes.objects import Claim, claims_of
 from muster.plugins.volumes.scoring import Use
-from muster.plugins.volumes.storage import Promise, Storage
+from muster.plugins.volumes.storage import Draw, Promise, Storage
 from muster.state.arrays import ALL
 
 REASON_AFFINITY = "node(s) didn't match PersistentVolume's node affinity"
@@ -31,6 +32,9 @@ class Matching:
         self._set_aside: dict[Claim, str] = {}
         self._shelved: dict[Claim, NDArray[np.intp]] = {}
         """For each row, the position on the class's shelf of the volume that the claim would take."""
+        self._gang = gang_key(pod)
+        self._pooled: dict[Claim, NDArray[np.intp]] = {}
+        """For a member of a gang, on each row, the position of the pool that the claim would draw on."""
         claims = [storage.claims.get(key) for key in claims_of(pod)]
         self._check_bound([claim for claim in claims if claim and claim.is_bound])
         self._unbound = [claim for claim in claims if claim and not claim.is_bound]
@@ -49,7 +53,13 @@ class Matching:
                 yield Promise(claim.key, claim.uid, shelf.volumes[position].name)
             else:
                 node_name = self._selected_node(claim) or self._nodes.infos[row].name
-                yield Promise(claim.key, claim.uid, node_name=node_name)
+                yield Promise(claim.key, claim.uid, node_name=node_name, draw=self._draw(claim, row))
+
+    def _draw(self, claim: Claim, row: int) -> Draw | None:
+        if self._gang and claim in self._pooled and (pools := self._storage.pools(claim.class_name)):
+            return Draw(self._gang, pools.uids[self._pooled[claim][row]], claim.size)
+        promise = self._storage.promise(claim)
+        return promise.draw if promise else None
 
     def uses(self) -> tuple[dict[str, Use], dict[str, Use]]:
         """By class: what the claims would use of existing volumes, and of the room for new ones."""
@@ -102,6 +112,8 @@ class Matching:
         to_provision += [(claim, self._match(claim)) for claim in sorted(to_match, key=attrgetter("size"))]
         for claim, rows in to_provision:
             self._check_provisioning(claim, rows)
+        for claim, rows in sorted(to_provision, key=lambda each: -each[0].size):
+            self._check_sum(claim, rows)
 
     def _selected_node(self, claim: Claim) -> str | None:
         if claim.selected_node is None and (promise := self._storage.promise(claim)):
@@ -131,6 +143,22 @@ class Matching:
         self._reject(REASON_NO_VOLUME, rows & ~reaching(self._nodes, allowed))
         if pools := storage.pools(claim.class_name):
             self._reject(REASON_NO_ROOM, rows & ~pools.with_room_for(claim.size))
+
+    def _check_sum(self, claim: Claim, rows: Mask) -> None:
+        """The new volumes of a gang must fit together. kube-scheduler judges each claim by itself."""
+        storage = self._storage
+        if not (self._gang and (pools := storage.pools(claim.class_name))):
+            return
+        if (promise := storage.promise(claim)) and promise.draw:
+            return
+        taken = [
+            (positions, other.size)
+            for other, positions in self._pooled.items()
+            if other.class_name == claim.class_name
+        ]
+        positions = pools.tightest(claim.size, pools.left(storage.drawn_by(self._gang)), taken)
+        self._pooled[claim] = np.where(rows, positions, pools.none)
+        self._reject(REASON_NO_ROOM, rows & (positions == pools.none))
 
     def _reject(self, reason: str, rows: Mask) -> None:
         self.rejected[reason] |= rows & self._remaining

@@ -1,9 +1,10 @@
 """Claims and volumes, and what placed pods have been promised of them."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
+from muster.objects.group import GangKey
 from muster.objects.node import Node
 from muster.objects.wire import Json
 from muster.plugins.volumes import objects
@@ -24,6 +25,14 @@ CHOOSER = "VolumeBinding"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
+class Draw(NamedTuple):
+    """What a new volume for a member of a gang takes of a CSIStorageCapacity."""
+
+    gang: GangKey
+    pool_uid: str
+    size: int
+
+
 class Promise(NamedTuple):
     """How an unbound claim is to be bound: to an existing volume, or to one provisioned for a node."""
 
@@ -31,6 +40,7 @@ class Promise(NamedTuple):
     claim_uid: str
     volume_name: str = ""
     node_name: str = ""
+    draw: Draw | None = None
 
 
 class Storage(Index):
@@ -46,6 +56,8 @@ class Storage(Index):
         self._set_aside: dict[ClaimKey, Counter[str]] = {}
         self._promises: dict[ClaimKey, Counter[Promise]] = {}
         self._takers: dict[str, Counter[Promise]] = {}
+        self._draws: dict[ClaimKey, Draw] = {}
+        self._drawn: dict[GangKey, Counter[str]] = {}
         self._atlas = Atlas(self.nodes)
         self._shelves: dict[str, Shelf] = {}
         self._pools: dict[str, Pools] = {}
@@ -94,6 +106,10 @@ class Storage(Index):
             own = [each for each in capacities if each.get("storageClassName") == class_name]
             self._pools[class_name] = Pools(own, self._atlas, self._row_count)
         return self._pools[class_name]
+
+    def drawn_by(self, gang: GangKey) -> Mapping[str, int]:
+        """By the pool's UID: the size of the volumes that the gang has been promised and has yet to get."""
+        return self._drawn.get(gang, {})
 
     # Claims and volumes
 
@@ -153,6 +169,17 @@ class Storage(Index):
             if promise.volume_name:
                 tally(self._takers, promise.volume_name, promise, change)
                 self._restock(promise.volume_name)
+            elif promise.draw:
+                self._redraw(promise.claim)
+
+    def _redraw(self, key: ClaimKey) -> None:
+        """A claim draws once, however many members share it."""
+        if old := self._draws.pop(key, None):
+            tally(self._drawn, old.gang, old.pool_uid, -old.size)
+        holding = filter(self._holds, self._promises.get(key, ()))
+        if new := next((each.draw for each in holding if each.draw), None):
+            self._draws[key] = new
+            tally(self._drawn, new.gang, new.pool_uid, new.size)
 
     def _restock(self, name: str) -> None:
         volume = self.volumes.get(name)
@@ -194,6 +221,7 @@ class Storage(Index):
             self.claims.pop(key, None)
         for promise in self._promises.get(key, ()):
             self._restock(promise.volume_name)
+        self._redraw(key)
 
     def _volume_changed(self, old: Json | None, new: Json | None) -> None:
         self.version += 1

@@ -1,11 +1,11 @@
 """What one storage class can offer on each node, as columns: existing volumes, and room for new ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from muster.objects.quantity import amount
+from muster.objects.quantity import LIMIT, amount
 from muster.objects.selectors import Selector
 from muster.objects.wire import Json
 from muster.plugins.volumes.affinity import Affinity, Atlas
@@ -88,7 +88,12 @@ class Pools:
     """The CSIStorageCapacity objects of a class."""
 
     def __init__(self, capacities: Sequence[Json], atlas: Atlas, row_count: int) -> None:
-        self._positions = {each["metadata"]["uid"]: position for position, each in enumerate(capacities)}
+        capacities = sorted(capacities, key=lambda each: each["metadata"]["uid"])
+        self.uids: list[str] = [each["metadata"]["uid"] for each in capacities]
+        self.none = len(capacities)
+        """The position that stands for no pool."""
+        self._positions = {uid: position for position, uid in enumerate(self.uids)}
+        self._totals = np.array([_total(each) for each in capacities], np.int64)
         self._sizes = np.array([_largest_volume(each) for each in capacities], np.int64)
         self._capacities = np.array([_capacity(each) for each in capacities], np.int64)
         self._links = atlas.links([(Selector.parse(each.get("nodeTopology")),) for each in capacities])
@@ -97,6 +102,7 @@ class Pools:
     def resize(self, capacity: Json) -> None:
         position = self._positions[capacity["metadata"]["uid"]]
         self._sizes[position], self._capacities[position] = _largest_volume(capacity), _capacity(capacity)
+        self._totals[position] = _total(capacity)
 
     def capacity_for(self, size: int) -> Vector:
         """For each row, that of the largest pool that has room. kube-scheduler takes any of them."""
@@ -110,6 +116,43 @@ class Pools:
         mask = np.zeros(self._row_count, np.bool_)
         mask[self._links.rows[self._sizes[self._links.sites] >= size]] = True
         return mask
+
+    def left(self, drawn: Mapping[str, int]) -> Vector:
+        """The room in each pool once these amounts, by the pool's UID, have been taken."""
+        left = self._totals.copy()
+        known = [uid for uid in drawn if uid in self._positions]
+        left[[self._positions[uid] for uid in known]] -= np.array([drawn[uid] for uid in known], np.int64)
+        return np.maximum(left, 0)
+
+    def tightest(
+        self, size: int, left: Vector, taken: Iterable[tuple[NDArray[np.intp], int]]
+    ) -> NDArray[np.intp]:
+        """For each row, the position of the fullest pool that has room for a volume.
+
+        `taken` has the positions and the size of each other volume that the same pod would get.
+        """
+        sites, rows = self._links
+        room = left[sites]
+        for positions, other_size in taken:
+            room = room - other_size * (positions[rows] == sites)
+        fits = (room >= size) & (self._sizes[sites] >= size)
+        sites, rows, room = sites[fits], rows[fits], room[fits]
+        least, best = np.full(self._row_count, LIMIT + 1), np.full(self._row_count, self.none)
+        np.minimum.at(least, rows, room)
+        is_least = room == least[rows]
+        np.minimum.at(best, rows[is_least], sites[is_least])
+        return best
+
+    def serving(self, size: int, within: Mask) -> Mask:
+        """The pools that some of these rows reach, and that can make a volume of this size."""
+        reached = np.zeros(self.none, np.bool_)
+        reached[self._links.sites[within[self._links.rows]]] = True
+        return reached & (self._sizes >= size)
+
+
+def _total(capacity: Json) -> int:
+    """A pool that gives only the size of its largest volume sets no limit on their sum."""
+    return max(_capacity(capacity), _largest_volume(capacity)) if "capacity" in capacity else LIMIT
 
 
 def _capacity(capacity: Json) -> int:
