@@ -58,10 +58,16 @@ class Candidate:
             prediction.nominated, prediction.victims = node, {victim.key for victim in trace.victims}
         resolvable = self._nodes.each(diagnosis.resolvable.nonzero()[0])
         prediction.awaits_leavers = any(other.terminating for info in resolvable for other in info.pods)
+        prediction.awaits_leavers |= self._may_await_a_detach(attempt, {info.name for info in resolvable})
         if args := attempt.framework.profile.args.get("DefaultPreemption"):
             share = len(resolvable) * args.min_candidate_nodes_percentage // 100
             prediction.samples_candidates = max(share, args.min_candidate_nodes_absolute) < len(resolvable)
         return prediction
+
+    def _may_await_a_detach(self, attempt, node_names):
+        attachments = self._scheduler.view().cluster.stores["VolumeAttachment"]
+        is_limited = any(plugin.name == "NodeVolumeLimits" for plugin in attempt.filters)
+        return is_limited and any(each["spec"]["nodeName"] in node_names for each in attachments)
 
     def choices(self, node_name):
         """Of the pod last predicted."""

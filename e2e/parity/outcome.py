@@ -25,7 +25,7 @@ class Prediction(Outcome):
     samples_candidates: bool = False
     """Preemption looks at only some of the nodes, from a random start."""
     awaits_leavers: bool = False
-    """A terminating pod might make room, which muster counts on and kube-scheduler does not."""
+    """A terminating pod or a detach might make room, which muster counts on and kube-scheduler does not."""
 
 
 def differences(theirs, ours):

@@ -1,5 +1,7 @@
 """What a plan must take into account beyond the room on each node."""
 
+from itertools import chain
+
 import pytest
 
 from muster.state.budgets import CHARGE_SECONDS
@@ -93,6 +95,70 @@ def test_a_lone_pods_claims_are_judged_one_by_one():
     claims = [disks.claim(name, "70Gi", "fast") for name in "ab"]
     world = provisioned(*zones(east=1), pool("east", "100Gi"), *claims, pod("p", volumes=disks.using(*"ab")))
     assert world.bound() == {"p": "east-0"}
+
+
+# Attach limits
+
+
+def attached(name, node_name, **fields):
+    """A running pod with a volume of its own."""
+    user = pod(name, node=node_name, volumes=disks.using(name), **fields)
+    return [*disks.bound(name), disks.attachment(name, node_name), user]
+
+
+def at_the_limit(*names):
+    limit = disks.csi_node("a", {disks.DRIVER: len(names)})
+    users = (attached(name, "a", priority=index) for index, name in enumerate(names))
+    return World(node("a"), limit, pod("diskless", node="a", priority=-1), *chain(*users))
+
+
+def wanting_a_disk(name="urgent", **fields):
+    return [*disks.bound(name), pod(name, priority=HIGH, volumes=disks.using(name), **fields)]
+
+
+def detach(world, name):
+    return world.delete(f"{name}-a", kind="VolumeAttachment")
+
+
+@pytest.mark.parametrize("upset", [None, "restart", "newcomer"])
+def test_a_preemptor_at_the_attach_limit_evicts_one_pod_and_binds_after_the_detach(upset):
+    world = at_the_limit("low", "middle").add(*wanting_a_disk()).let_victims_go()
+    if upset == "restart":
+        world.restart()
+    elif upset == "newcomer":
+        world.add(pod("newcomer", node="a"))
+    assert world.advance(20).bound("urgent") == {}
+    assert world.get("urgent")["status"]["nominatedNodeName"] == "a"
+    assert detach(world, "low").bound("urgent") == {"urgent": "a"}
+    assert world.evicted == ["low"]
+
+
+def test_each_of_two_preemptors_binds_after_a_detach():
+    world = at_the_limit("low", "middle", "upper").add(
+        *wanting_a_disk("urgent-0"), *wanting_a_disk("urgent-1")
+    )
+    assert len(detach(detach(world.let_victims_go(), "low"), "middle").bound("urgent")) == 2
+    assert world.evicted == ["low", "middle"]
+
+
+def test_a_gang_at_the_attach_limit_binds_after_the_last_detach():
+    members = chain(*(wanting_a_disk(f"g-{index}", group="g") for index in range(2)))
+    world = at_the_limit("low", "middle", "upper").add(pod_group("g", 2), *members).let_victims_go()
+    assert detach(world, "low").bound("g-") == {}
+    assert len(detach(world, "middle").bound("g-")) == 2
+    assert sorted(world.evicted) == ["low", "middle"]
+
+
+@pytest.mark.parametrize(("priority", "evicted"), [(0, ["low", "sharer"]), (HIGH, [])])
+def test_a_shared_attachment_is_freed_only_if_all_of_its_users_can_go(priority, evicted):
+    world = at_the_limit("low").add(pod("sharer", node="a", priority=priority, volumes=disks.using("low")))
+    assert sorted(world.add(*wanting_a_disk()).evicted) == evicted
+
+
+def test_nobody_is_evicted_for_a_detach_that_is_coming_unless_it_is_overdue():
+    world = at_the_limit("ended", "low").delete("ended").add(*wanting_a_disk())
+    assert world.advance(59).evicted == []
+    assert world.advance(2).evicted == ["low"]
 
 
 # Budgets

@@ -1,4 +1,4 @@
-"""Resources that stay reserved for a pod for a while after it is gone, such as devices."""
+"""Resources that stay reserved for a pod for a while after it is gone, such as devices and attachments."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -24,7 +24,10 @@ class LingeringIndex(Index, ABC):
 
     @abstractmethod
     def consumers(self) -> Iterable[str]:
-        """The UIDs of the pods for which anything is reserved. Those that are placed may be left out."""
+        """The UIDs of the pods for which anything is reserved. Those that are placed may be left out.
+
+        Another unique name may stand for a pod that is not known.
+        """
 
     @abstractmethod
     def without(self, uids: Iterable[str]) -> AbstractContextManager[None]:
