@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchmarks.scene import Scene
 from muster.engine import Bind, Evict, Scheduler
-from muster.objects.group import PodGroup
+from muster.objects.dialects.table import parse_group
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.plugins.registry import built_in
@@ -44,7 +44,7 @@ class Driver:
             elif kind == "Node":
                 self.scheduler.update_node(Node.parse(manifest))
             elif kind == "PodGroup":
-                self.scheduler.update_group(PodGroup.parse(manifest))
+                self.scheduler.update_group(parse_group(manifest))
             elif kind in self.scheduler.watched:
                 self.scheduler.update_object(kind, manifest)
 

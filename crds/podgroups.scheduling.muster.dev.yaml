@@ -100,6 +100,10 @@ spec:
                 : 0) + (size(self.roles) > 59 ? self.roles[59].minMember : 0) + (size(self.roles) > 60 ? self.roles[60].minMember
                 : 0) + (size(self.roles) > 61 ? self.roles[61].minMember : 0) + (size(self.roles) > 62 ? self.roles[62].minMember
                 : 0) + (size(self.roles) > 63 ? self.roles[63].minMember : 0) <= self.minMember'
+            - message: minMember must be a multiple of segments.size, since only whole segments count
+              rule: '!has(self.segments) || self.minMember % self.segments.size == 0'
+            - message: segments may be set here or in roles, but not in both
+              rule: '!has(self.segments) || !has(self.roles) || self.roles.all(each, !has(each.segments))'
             properties:
               minMember:
                 description: How many members must fit before any is bound.
@@ -130,6 +134,9 @@ spec:
                   - name
                   - minMember
                   - selector
+                  x-kubernetes-validations:
+                  - message: minMember must be a multiple of segments.size, since only whole segments count
+                    rule: '!has(self.segments) || self.minMember % self.segments.size == 0'
                   properties:
                     name:
                       description: The role's name, for messages.
@@ -189,6 +196,31 @@ spec:
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 maxItems: 1024
                           maxItems: 64
+                    segments:
+                      description: How the members of this role divide into segments.
+                      type: object
+                      required:
+                      - size
+                      properties:
+                        size:
+                          description: How many members a segment has.
+                          type: integer
+                          maximum: 100000
+                          minimum: 1
+                        groupBy:
+                          description: Pod labels, on which a segment's members agree. Absent means that a segment
+                            is consecutive ranks.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxItems: 16
+                        requiredTopology:
+                          description: A node label. Each segment goes to one of its domains.
+                          type: string
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                 maxItems: 64
                 x-kubernetes-list-map-keys:
                 - name
@@ -211,6 +243,43 @@ spec:
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                     maxItems: 16
+              segments:
+                description: How all the members divide into segments. Roles may have segments instead.
+                type: object
+                required:
+                - size
+                properties:
+                  size:
+                    description: How many members a segment has.
+                    type: integer
+                    maximum: 100000
+                    minimum: 1
+                  groupBy:
+                    description: Pod labels, on which a segment's members agree. Absent means that a segment is
+                      consecutive ranks.
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    maxItems: 16
+                  requiredTopology:
+                    description: A node label. Each segment goes to one of its domains.
+                    type: string
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+              rankLabel:
+                description: The pod label that holds a member's rank. Absent means the index label that its controller
+                  sets.
+                type: string
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+              restartBrokenAfterSeconds:
+                description: 'After how long below its quorum the gang may be evicted whole, to start anew. Absent:
+                  the profile''s.'
+                type: integer
+                maximum: 2147483647
+                minimum: 0
           status:
             description: How far the gang has come, and what it waits for.
             type: object
@@ -255,7 +324,8 @@ spec:
                     description: On how many nodes room is kept.
                     type: integer
                   expectedStart:
-                    description: When the last pod in the way ends, if they all declare how long they run.
+                    description: An estimate, if all the pods in the way, or ahead in the queue, declare how long
+                      they run.
                     type: string
                     format: date-time
               observedGeneration:

@@ -20,7 +20,7 @@ from muster.api.releases import BASELINE
 from muster.engine import Binder, InlineExecutor, Scheduler, run_inline
 from muster.framework import RequestFailed
 from muster.framework.profile import assemble
-from muster.objects.group import PodGroup
+from muster.objects.dialects.table import parse_group
 from muster.objects.node import Node
 from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
@@ -260,7 +260,7 @@ class World:
         elif kind == "Node":
             scheduler.update_node(Node.parse(manifest)) if exists else scheduler.delete_node(metadata["name"])
         elif kind == "PodGroup":
-            (scheduler.update_group if exists else scheduler.delete_group)(PodGroup.parse(manifest))
+            (scheduler.update_group if exists else scheduler.delete_group)(parse_group(manifest))
         elif kind in scheduler.watched:
             (scheduler.update_object if exists else scheduler.delete_object)(kind, manifest)
 
@@ -283,7 +283,7 @@ class World:
         for victim in evict.victims:
             if manifest := self.stored(victim.pod):
                 self.evicted.append(victim.pod.name)
-                message = f"{victim.preemptor.scheduler_name}: preempting"
+                message = f"{victim.preemptor.scheduler_name}: preempting {evict.purpose}"
                 _set_condition(
                     manifest, "DisruptionTarget", "True", reason=PREEMPTION_REASON, message=message
                 )
@@ -291,6 +291,7 @@ class World:
                 self.store(manifest)
                 if not manifest["spec"].get("nodeName"):
                     self.delete(victim.pod.name, settle=False)
+        self.events += evict.events
         return None
 
     def _report(self, report, regardless=False):

@@ -3,7 +3,7 @@
 import gc
 from types import FunctionType, ModuleType
 
-from muster.engine.gangs.membership import Gang
+from muster.engine.gangs.gang import Gang
 from muster.engine.holds.hold import Hold
 from muster.engine.pods import PendingPod
 from muster.engine.unit import Unit

@@ -3,6 +3,7 @@
 import pytest
 
 from muster.engine.placement import member
+from muster.objects.times import timestamp
 from tests.builders import RACK, manifest, node, pod, pod_group
 from tests.device_builders import device_class, request, resource_slice, with_own_claim
 from tests.engine.cast import HIGH, away_from, batch, gang, rules, running, slots
@@ -73,9 +74,8 @@ def test_a_completion_wakes_only_the_first_of_the_many_shapes_that_it_suits():
 def test_a_gang_whose_room_an_earlier_pod_takes_waits_for_that_too_without_planning_again():
     world = World(*slots(3), *running("old", 3, batch, runtime=1000), batch("earlier", runtime=5000))
     world.advance(1).add(*gang("g", 3, **BATCH)).advance(300)
-    before = world.status("g")["reservation"]["expectedStart"]
-    assert attempts_for(world, lambda world: world.end("old-0")) == 1
-    assert world.status("g")["reservation"]["expectedStart"] > before
+    assert attempts_for(world.advance(600), lambda world: world.end("old-0")) == 1
+    assert world.status("g")["reservation"]["expectedStart"] == timestamp(world.now + 5000)
     assert len(world.end("old-1", "old-2", "earlier").bound("g")) == 3
 
 

@@ -74,7 +74,7 @@ def test_a_reservation_lapses_and_the_next_comes_after_a_pause():
     world = draining(profiles=rules(maxReservationSeconds=1000)).add(batch("first"))
     assert not world.advance(999).bound("first")
     assert world.advance(1).bound("first")
-    assert "reservation" not in world.advance(299).status("g")
+    assert "reservation" not in world.end("old-0").advance(299).status("g")
     assert world.advance(1).status("g")["reservation"]["since"] == timestamp(world.now)
 
 

@@ -32,6 +32,8 @@ def test_a_near_miss_names_what_was_meant(key, meant):
 @pytest.mark.parametrize(
     ("labels", "annotations"),
     [
+        ({GROUP: "g"}, {TOPOLOGY: "rack"}),
+        ({}, {"scheduling.k8s.io/group-name": "g", TOPOLOGY: "rack"}),
         ({GROUP: "g"}, {GROUP: "g", "scheduling.k8s.io/group-name": "g"}),
         ({}, {MIN_MEMBER: "2", TOPOLOGY: "rack", "scheduling.muster.dev/expected-runtime-seconds": "1"}),
         (
@@ -51,11 +53,11 @@ def test_what_works_or_is_anothers_is_left_alone(labels, annotations):
         ({MIN_MEMBER: "2"}, {}, "is read only as an annotation", True),
         (
             {},
-            {"scheduling.muster.dev/preferred-topology": "rack"},
+            {"scheduling.muster.dev/spread": "rack"},
             "is not read by muster, and has no effect",
             True,
         ),
-        ({GROUP: "g"}, {TOPOLOGY: "rack"}, "has no effect unless", False),
+        ({}, {TOPOLOGY: "rack"}, "has no effect unless", False),
         ({}, {"gang.scheduling.koordinator.sh/name": "g"}, "muster does not read Koordinator's gangs", False),
     ],
 )

@@ -74,7 +74,12 @@ def _attribute_docstrings(model: type) -> Iterator[tuple[str, str]]:
 
 def rule(expression: str, message: str) -> dict[str, Any]:
     """The `json_schema_extra` by which the API server makes a check that a validator makes here."""
-    return {"x-kubernetes-validations": [{"rule": expression, "message": message}]}
+    return rules({message: expression})
+
+
+def rules(expressions: dict[str, str]) -> dict[str, Any]:
+    """The same for several checks, each under its message."""
+    return {"x-kubernetes-validations": [{"rule": each, "message": key} for key, each in expressions.items()]}
 
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, PlainValidator, WithJsonSchema, field_va
 
 from muster.api.conditions import Conditions, Timestamp
 from muster.api.faults import Fault, InvalidSpec, quoted, refuse, repeats
-from muster.api.model import MAX_INT32, Model, rule
+from muster.api.model import MAX_INT32, Model, rule, rules
 from muster.api.names import LabelKey
 from muster.api.quantity import SCHEMA_PATTERN
 from muster.api.selectors import LabelSelector
@@ -18,6 +18,11 @@ MAX_RESOURCES = 64
 MAX_TOPOLOGY_KEYS = 16
 MAX_NAME_LENGTH = 63
 
+WAITING_FOR_MEMBERS = "WaitingForMembers"
+
+_WHOLE_SEGMENTS = "!has(self.segments) || self.minMember % self.segments.size == 0"
+_NO_MULTIPLE = "minMember must be a multiple of segments.size, since only whole segments count"
+_SEGMENTS_TWICE = "segments may be set here or in roles, but not in both"
 _MAX_QUANTITY_LENGTH = 64
 # Spelt out, because Kubernetes 1.29 puts the cost of `map(...).sum()` past the limit for a rule.
 _SUM_OF_ROLES = " + ".join(
@@ -52,8 +57,27 @@ Seconds = Annotated[int, Field(ge=0, le=MAX_INT32)]
 Phase = Literal["Pending", "Scheduling", "Scheduled", "Running", "Finished", "Failed"]
 
 
+class Segments(Model):
+    """Divides members into segments. Each is bound whole or not at all, also beyond the quorum."""
+
+    size: MemberCount
+    """How many members a segment has."""
+    group_by: list[LabelKey] = Field(default=[], max_length=MAX_TOPOLOGY_KEYS)
+    """Pod labels, on which a segment's members agree. Absent means that a segment is consecutive ranks."""
+    required_topology: LabelKey | None = None
+    """A node label. Each segment goes to one of its domains."""
+
+
+def _check_whole_segments(min_member: int, segments: Segments | None) -> None:
+    if segments and min_member % segments.size:
+        message = f"is {min_member}, which no number of whole segments of {segments.size} gives"
+        raise InvalidSpec([Fault(("minMember",), message)])
+
+
 class Role(Model):
     """A kind of member that has a minimum of its own."""
+
+    model_config = ConfigDict(json_schema_extra=rule(_WHOLE_SEGMENTS, _NO_MULTIPLE))
 
     name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     """The role's name, for messages."""
@@ -61,6 +85,13 @@ class Role(Model):
     """How many members of this role the gang needs to start."""
     selector: LabelSelector
     """Which members have this role. No member may match two roles."""
+    segments: Segments | None = None
+    """How the members of this role divide into segments."""
+
+    @model_validator(mode="after")
+    def _minimum_is_whole_segments(self) -> Self:
+        _check_whole_segments(self.min_member, self.segments)
+        return self
 
 
 class Topology(Model):
@@ -76,9 +107,16 @@ class PodGroupSpec(Model):
     """What the gang needs in order to start."""
 
     model_config = ConfigDict(
-        json_schema_extra=rule(
-            f"!has(self.roles) || {_SUM_OF_ROLES} <= self.minMember",
-            "the minimums of the roles add up to more than minMember",
+        json_schema_extra=rules(
+            {
+                "the minimums of the roles add up to more than minMember": (
+                    f"!has(self.roles) || {_SUM_OF_ROLES} <= self.minMember"
+                ),
+                _NO_MULTIPLE: _WHOLE_SEGMENTS,
+                _SEGMENTS_TWICE: (
+                    "!has(self.segments) || !has(self.roles) || self.roles.all(each, !has(each.segments))"
+                ),
+            }
         )
     )
 
@@ -96,6 +134,12 @@ class PodGroupSpec(Model):
     """Kinds of member that must each reach a minimum of their own."""
     topology: Topology = Topology()
     """How close together the members must be."""
+    segments: Segments | None = None
+    """How all the members divide into segments. Roles may have segments instead."""
+    rank_label: LabelKey | None = None
+    """The pod label that holds a member's rank. Absent means the index label that its controller sets."""
+    restart_broken_after_seconds: Seconds | None = None
+    """After how long below its quorum the gang may be evicted whole, to start anew. Absent: the profile's."""
 
     @field_validator("roles")
     @classmethod
@@ -114,6 +158,13 @@ class PodGroupSpec(Model):
             raise InvalidSpec([Fault(("roles",), message)])
         return self
 
+    @model_validator(mode="after")
+    def _segments_suit_the_minimum(self) -> Self:
+        if self.segments and any(role.segments for role in self.roles):
+            raise InvalidSpec([Fault(("segments",), "may be set here or in roles, but not in both")])
+        _check_whole_segments(self.min_member, self.segments)
+        return self
+
 
 class Reservation(Model):
     """Room that is kept for the gang as it frees."""
@@ -123,7 +174,7 @@ class Reservation(Model):
     nodes: int = 0
     """On how many nodes room is kept."""
     expected_start: Timestamp | None = None
-    """When the last pod in the way ends, if they all declare how long they run."""
+    """An estimate, if all the pods in the way, or ahead in the queue, declare how long they run."""
 
 
 class PodGroupStatus(Model):

@@ -1,17 +1,19 @@
 """The scheduling cycle: take a unit from the queue, decide, and act on the decision."""
 
 import logging
+import math
 from collections.abc import Callable, Collection, Iterable
 
-from muster.engine.algorithm.attempt import UnitAttempt
 from muster.engine.algorithm.gang_attempt import GangAttempt
 from muster.engine.algorithm.inputs import Inputs
+from muster.engine.algorithm.reserving_attempt import ReservingAttempt
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
 from muster.engine.enqueue import RETRY_UNEXPLAINED_SECONDS, Enqueuer
 from muster.engine.extenders import ExtenderError, NeedsAnswers
 from muster.engine.holds.hold import Hold, Nomination, Purpose
 from muster.engine.holds.lifting import Lifting
+from muster.engine.holds.restarts import RestartHolds
 from muster.engine.observer import Observer
 from muster.engine.outcomes import (
     Failed,
@@ -22,6 +24,7 @@ from muster.engine.outcomes import (
     Outcome,
     Preempts,
     Reserves,
+    Restarts,
     Unschedulable,
 )
 from muster.engine.placement.member import OverBudget, Plan
@@ -32,7 +35,7 @@ from muster.engine.queue.wake_conditions import WakeConditions
 from muster.engine.status.refresh import MessageRefresh
 from muster.engine.status.reporter import Reporter
 from muster.engine.trace import Trace
-from muster.engine.unit import GangUnit, Unit
+from muster.engine.unit import GangUnit, GroupUnit, Unit
 from muster.framework.status import PluginError
 from muster.objects.pod import Pod
 from muster.state.cluster import InconsistentState
@@ -55,6 +58,7 @@ class SchedulingCycle:
         lifting: Callable[[Unit], Lifting],
         binding: BindingStage,
         evictions: Evictions,
+        restart_holds: RestartHolds,
         reporter: Reporter,
         refresh: MessageRefresh,
         observer: Observer,
@@ -72,6 +76,7 @@ class SchedulingCycle:
         self._lifting = lifting
         self._binding = binding
         self._evictions = evictions
+        self._restart_holds = restart_holds
         self._reporter = reporter
         self._refresh = refresh
         self._observer = observer
@@ -91,8 +96,10 @@ class SchedulingCycle:
                 self._assume(unit, plan, yielding, started)
             case Preempts(error, plan, yielding):
                 self._preempt(unit, error, plan, yielding, started)
+            case Restarts() as outcome:
+                self._restart(outcome, started)
             case Reserves() as outcome:
-                self._reserve(outcome, started)
+                self._reserve(unit, outcome, started)
             case KeepsWaiting(error):
                 self._keep_waiting(unit, error, started)
             case Unschedulable(error):
@@ -105,15 +112,20 @@ class SchedulingCycle:
         return True
 
     def decide(self, unit: Unit, tracer: Tracer | None = None) -> Outcome:
-        """Place the unit, or else preempt for it, or else reserve for it. The cluster is left as it was."""
+        """Place the unit, or else preempt for it, restart it, or reserve for it. It changes nothing."""
         may_preempt = self._binding.quorum_of(unit.gang) is None
         may_reserve = self._reservations.may_reserve(unit)
         try:
             with self._lifting(unit) as lifting:
-                kind = GangAttempt if isinstance(unit, GangUnit) else UnitAttempt
+                kind = GangAttempt if isinstance(unit, GroupUnit) else ReservingAttempt
                 attempt = kind(self._inputs, unit, lifting, self._now())
                 try:
-                    outcome = attempt.place() or attempt.preempt(may_preempt) or attempt.reserve(may_reserve)
+                    outcome = (
+                        attempt.place()
+                        or attempt.preempt(may_preempt)
+                        or attempt.restart()
+                        or attempt.reserve(may_reserve)
+                    )
                 except OverBudget:
                     outcome = attempt.over_budget()
                 if tracer:
@@ -142,9 +154,14 @@ class SchedulingCycle:
 
     def _begin(self, unit: Unit) -> float:
         """Returns when the attempt began, which is earlier if it was interrupted to ask extenders."""
+        self._reservations.begin_attempt(unit)
+        if isinstance(unit, GangUnit):
+            self._restart_holds.end(unit.gang)
         if (started := self._extenders.resumed_from(unit)) is not None:
             return started
         for member in unit.members:
+            if not member.attempts:
+                self._reporter.warn_of_markers(member.pod)
             self._pods.count_attempt(member)
         self._observer.attempt_started(len(unit.members), sum([each.attempts == 1 for each in unit.members]))
         return self._now()
@@ -161,7 +178,7 @@ class SchedulingCycle:
             self._holds.add(Nomination(unit, plan.placements, [], {}))
             self._queue.delay(unit, unit.not_before)
         else:
-            self._end_reservation(unit)
+            self._reservations.end(unit.reserver)
             self._enqueuer.dissolve(unit)
             for member in plan.members:
                 self._reporter.forget_condition(member.pending)
@@ -176,8 +193,14 @@ class SchedulingCycle:
         self._evictions.evict_for(nomination, lambda: self._reporter.nominations(unit))
         self._wait(unit, error, started)
 
-    def _reserve(self, outcome: Reserves, started: float) -> None:
-        unit, error = outcome.unit, outcome.error
+    def _restart(self, outcome: Restarts, started: float) -> None:
+        unit = outcome.unit
+        self._give_up(unit, outcome.error, started)
+        self._evictions.restart(unit.gang, outcome.victims)
+        self._restart_holds.hold(unit, outcome.room)
+
+    def _reserve(self, unit: Unit, outcome: Reserves, started: float) -> None:
+        error = outcome.error
         self._note_overdue_victims(unit)
         self._nominations.withdraw(unit.members)
         self._reservations.reserve(unit, outcome.plan, outcome.awaited)
@@ -225,6 +248,7 @@ class SchedulingCycle:
         moments = [
             self._reservations.next_review(unit),
             nomination.deadline(self._inputs.cluster) if nomination else None,
+            *(moment for moment in error.misfit.outlasting.values() if moment < math.inf),
         ]
         if conditions.is_opaque:
             # What changed while extenders were being asked has gone unnoticed.
@@ -243,7 +267,7 @@ class SchedulingCycle:
         """Tell the holds that gave way to the unit that it has taken room."""
         if not yielding:
             return
-        rows = {each.row for each in plan.placements}
+        rows = {each.row for each in plan.room}
         has_started = self._binding.assumed(plan.placements[0].pod.uid) is not None
         for hold in (each for each in yielding if not rows.isdisjoint(each.rows)):
             if reservation := self._holds.reservation(hold.unit):
@@ -255,11 +279,7 @@ class SchedulingCycle:
     def _release(self, unit: Unit) -> None:
         self._holds.release(unit)
         self._nominations.withdraw(unit.members)
-        self._end_reservation(unit)
-
-    def _end_reservation(self, unit: Unit) -> None:
-        if isinstance(unit, GangUnit):
-            self._reservations.end(unit.gang)
+        self._reservations.end(unit.reserver)
 
     def _note_overdue_victims(self, unit: Unit) -> None:
         if self._nominations.note_overdue(unit, self._now()):

@@ -72,7 +72,7 @@ class Victim(NamedTuple):
     pod: Pod
     node_name: str
     preemptor: Pod
-    """The victim itself, if an earlier leader's eviction is being finished for a pod that is unknown."""
+    """The victim itself, if its gang is restarted, or an earlier leader's eviction is being finished."""
 
 
 @dataclass(eq=False, slots=True)
@@ -88,6 +88,10 @@ class Evict:
     bindings: list[Nominee] = field(default_factory=list)
     """One of each shape. If admission would not let it be bound, nobody need go."""
     is_for_gang: bool = False
+    purpose: str = ""
+    """What the victims are told, as in "to accommodate gang default/train"."""
+    events: list["Event"] = field(default_factory=list)
+    """For the victims' gangs, once every victim has been deleted."""
     obsolete: bool = False
     """The room is no longer wanted. It does not count once the first victim has been marked."""
 

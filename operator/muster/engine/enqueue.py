@@ -8,26 +8,33 @@ from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
 from muster.engine.decisions import Condition
 from muster.engine.extenders import ExtenderCalls
-from muster.engine.gangs.membership import Gang, Gangs
-from muster.engine.gangs.obstacles import obstacle_to
-from muster.engine.gangs.quorum import Census, Need, need
+from muster.engine.gangs.gang import Gang
+from muster.engine.gangs.membership import Gangs
+from muster.engine.gangs.obstacles import incomplete_segment, obstacle_to
+from muster.engine.gangs.quorum import Census, Headcount
+from muster.engine.gangs.segments import Segment, divide
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.nominations import Nominations
 from muster.engine.holds.reservations import Reservations
+from muster.engine.holds.restarts import RestartHolds
 from muster.engine.pods import PendingPod, PendingPods, PodState
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.engine.timers import Timers
-from muster.engine.unit import GangUnit, SpareMember, Unit
+from muster.engine.unit import GangUnit, GroupUnit, SpareMember, SpareSegment, Unit
+from muster.framework.gang import DEFAULT_RULES, GangRules
 from muster.framework.plugin import Reads
 from muster.framework.runtime import Frameworks
 from muster.framework.status import PluginError
 from muster.objects.group import GangSpec
 from muster.objects.pod import Pod
+from muster.objects.ranks import Rank, rank_of
 from muster.state.cluster import Cluster
 
 RETRY_UNEXPLAINED_SECONDS = 300.0
 """How often to retry what was turned down by something whose reasons muster cannot see change."""
+
+_NO_RANK = Rank((), 0)
 
 
 class Enqueuer:
@@ -47,6 +54,7 @@ class Enqueuer:
         holds: Holds,
         nominations: Nominations,
         reservations: Reservations,
+        restart_holds: RestartHolds,
         extenders: ExtenderCalls,
         binding: BindingStage,
         reporter: Reporter,
@@ -62,6 +70,7 @@ class Enqueuer:
         self._holds = holds
         self._nominations = nominations
         self._reservations = reservations
+        self._restart_holds = restart_holds
         self._extenders = extenders
         self._binding = binding
         self._reporter = reporter
@@ -109,6 +118,7 @@ class Enqueuer:
         self._changed.pop(pending, None)
         self._timers.cancel(pending)
         self._nominations.withdraw([pending])
+        self._reservations.forget(pending)
         self._reporter.forget(pending)
         self._pods.move(pending, PodState.DONE)
 
@@ -155,9 +165,9 @@ class Enqueuer:
                 self._enqueue_gang(gang)
 
     def dissolve(self, unit: Unit) -> None:
-        """The unit is no more. Its members are READY, and if they were a quorum, are grouped anew."""
+        """The unit is no more. Its members are READY, and if they went together, are grouped anew."""
         self._dissolve(unit)
-        if isinstance(unit, GangUnit):
+        if isinstance(unit, GroupUnit):
             self._gangs.mark_changed(unit.gang)
 
     def _dissolve(self, unit: Unit) -> None:
@@ -219,7 +229,7 @@ class Enqueuer:
         try:
             self._pre_enqueue(pending)
             if framework and pending.state is PodState.READY and gang is None:
-                self._add(Unit(framework, [pending]), event)
+                self._add(Unit(framework, [pending], pod.priority), event)
         except PluginError as error:
             self._try_later([pending], error)
         if gang:
@@ -254,10 +264,9 @@ class Enqueuer:
     # Gangs
 
     def _enqueue_gang(self, gang: Gang) -> None:
-        """Queue the gang's quorum, or its spare members if it has one, unless it cannot be tried."""
+        """Queue the gang's quorum, or what is spare if it has one, unless it cannot be tried."""
         spec, census = gang.spec, gang.census(self._pods.assumed)
-        self._expose(self._gangs.recount(gang, census, is_binding=self._binding.quorum_of(gang) is not None))
-        self._reporter.gang_changed(gang)
+        self._recount(gang, census)
         if self._call_back_cycles(gang, spec, census):
             return
         unplaced = (
@@ -265,18 +274,32 @@ class Enqueuer:
         )
         ours = [each for each in unplaced if each and self._keeps_gangs(each.pod.scheduler_name)]
         ready = [each for each in ours if each.is_schedulable]
-        obstacle = obstacle_to(gang, spec, census, [each.pod for each in ready])
+        obstacle = obstacle_to(gang, census, [each.pod for each in ready])
         if obstacle or spec is None:
             self._dissolve_gang(gang, ours)
             self._reservations.end(gang)
             self._nominations.withdraw(ours)
             self._reporter.set_gang(gang, obstacle)
-        elif (lacking := need(spec, census.counted)).total:
-            self._enqueue_quorum(gang, spec, census, lacking, ready)
+        elif gang.has_shrunk or Headcount(spec, census.counted).has_quorum:
+            self._enqueue_spares(gang, spec, census, ready)
         else:
-            self._enqueue_spares(gang, spec, ready)
+            self._enqueue_quorum(gang, spec, census, ready)
         if gang not in self._gangs:
             self._reservations.forget(gang)
+            self._restart_holds.end(gang)
+
+    def _recount(self, gang: Gang, census: Census) -> None:
+        """Wakes those that may now think otherwise about evicting its members, or waiting for them."""
+        could_restart, is_binding = gang.may_restart, self._binding.quorum_of(gang) is not None
+        exposed, due = self._gangs.recount(gang, census, self._rules_of(census), is_binding)
+        if rows := [each.row for pod in exposed if (each := self._cluster.placements.get(pod.uid))]:
+            self._cache.changed(rows)
+        if gang.may_restart and not could_restart and gang in self._quorums:
+            self._queue.wake(self._quorums[gang])
+        self._timers.cancel((self, gang))
+        if due is not None:
+            self._timers.set((self, gang), due, partial(self._gangs.mark_changed, gang))
+        self._reporter.gang_changed(gang)
 
     def _call_back_cycles(self, gang: Gang, spec: GangSpec | None, census: Census) -> bool:
         """Abort what is being bound under another spec, or without a quorum. Its end requeues the gang.
@@ -288,54 +311,81 @@ class Enqueuer:
             each
             for each in waiting
             if each.phase is Phase.WAITING
-            and isinstance(each.cycle.unit, SpareMember)
+            and isinstance(each.cycle.unit, SpareMember | SpareSegment)
             and each.cycle.unit.gang is gang
         ]
-        cycles = [*(each.cycle for each in spares), *filter(None, [self._binding.quorum_of(gang)])]
+        cycles = [
+            *dict.fromkeys(each.cycle for each in spares),
+            *filter(None, [self._binding.quorum_of(gang)]),
+        ]
         if not cycles:
             return False
         unsure = {each.pending.pod.uid for each in spares}
-        is_short = spec is None or need(spec, (pod for pod in census.counted if pod.uid not in unsure)).total
+        sure = [pod for pod in census.counted if pod.uid not in unsure]
+        is_short = spec is None or not (gang.has_shrunk or Headcount(spec, sure).has_quorum)
         stale = [cycle for cycle in cycles if is_short or cycle.unit.spec != spec]
         for cycle in stale:
             self._binding.abort(cycle)
         return bool(stale)
 
-    def _enqueue_quorum(
-        self, gang: Gang, spec: GangSpec, census: Census, lacking: Need, ready: list[PendingPod]
-    ) -> None:
-        ready.sort(key=lambda each: (each.pod.created, each.serial))
-        unit = self._quorums.get(gang)
-        if unit and (unit.members, unit.spec, unit.need) == (ready, spec, lacking):
-            return
-        self._dissolve_gang(gang, ready)
+    def _enqueue_quorum(self, gang: Gang, spec: GangSpec, census: Census, ready: list[PendingPod]) -> None:
+        members = ready = _in_order(spec, ready)
+        segments = divide(spec, census.counted, [each.pod for each in ready]) if spec.segments else []
+        if segments:
+            members = self._pending_of(segments)
         try:
             unit = GangUnit(
-                self._frameworks[ready[0].pod.scheduler_name], ready, gang, spec, lacking, census.placed
+                self._frameworks[ready[0].pod.scheduler_name], members, gang, spec, census, segments
             )
         except PluginError as error:
+            self._dissolve_gang(gang, ready)
             self._try_later(ready, error)
             self._reporter.set_gang(gang, Condition("SchedulerError", str(error)))
             return
+        if gang in self._quorums and unit.is_like(self._quorums[gang]):
+            return
+        self._dissolve_gang(gang, ready)
         self._quorums[gang] = unit
         self._reporter.gang_queued(gang)
         self._add(unit, "PodGroupUpdate")
 
-    def _enqueue_spares(self, gang: Gang, spec: GangSpec, ready: list[PendingPod]) -> None:
+    def _enqueue_spares(self, gang: Gang, spec: GangSpec, census: Census, ready: list[PendingPod]) -> None:
+        ready = _in_order(spec, ready)
+        pods = [each.pod for each in ready]
+        segments = divide(spec, census.counted, pods) if spec.segments else [Segment([each]) for each in pods]
+        wanted = {segment.pods[0].uid: segment for segment in segments}
+        units = {self._units[each]: each for each in ready if each in self._units}
         self._dissolve_gang(
-            gang, [each for each in ready if each in self._units and self._units[each].spec != spec]
+            gang,
+            [
+                each
+                for unit, each in units.items()
+                if not unit.serves(spec, wanted.get(unit.members[0].pod.uid))
+            ],
         )
         self._reservations.end(gang)
         self._reporter.set_gang(gang, None)
+        for segment in segments:
+            members = self._pending_of([segment])
+            if members[0].state is PodState.READY:
+                self._enqueue_spare(gang, spec, segment, members)
         for pending in ready:
             if pending.state is PodState.READY:
-                try:
-                    self._add(
-                        SpareMember(self._frameworks[pending.pod.scheduler_name], pending, gang, spec),
-                        "PodGroupUpdate",
-                    )
-                except PluginError as error:
-                    self._try_later([pending], error)
+                self._nominations.withdraw([pending])
+                self._reporter.set(pending, incomplete_segment(gang, spec, pending.pod))
+
+    def _enqueue_spare(self, gang: Gang, spec: GangSpec, segment: Segment, members: list[PendingPod]) -> None:
+        framework = self._frameworks[members[0].pod.scheduler_name]
+        try:
+            if segment.rule:
+                self._add(SpareSegment(framework, members, gang, spec, segment), "PodGroupUpdate")
+            else:
+                self._add(SpareMember(framework, members[0], gang, spec), "PodGroupUpdate")
+        except PluginError as error:
+            self._try_later(members, error)
+
+    def _pending_of(self, segments: list[Segment]) -> list[PendingPod]:
+        return [self._pods.by_uid[pod.uid] for segment in segments for pod in segment.pods]
 
     def _dissolve_gang(self, gang: Gang, members: list[PendingPod]) -> None:
         """Dissolve the gang's quorum unit, and these members' own units."""
@@ -348,10 +398,19 @@ class Enqueuer:
         framework = self._frameworks.get(scheduler_name)
         return framework is not None and framework.gang_rules is not None
 
-    def _expose(self, pods: list[Pod]) -> None:
-        """Wake those that may now think otherwise about evicting these pods, or waiting for them."""
-        if rows := [each.row for pod in pods if (each := self._cluster.placements.get(pod.uid))]:
-            self._cache.changed(rows)
+    def _rules_of(self, census: Census) -> GangRules:
+        framework = self._frameworks.get(census.live[0].scheduler_name) if census.live else None
+        return (framework.gang_rules if framework else None) or DEFAULT_RULES
+
+
+def _in_order(spec: GangSpec, members: list[PendingPod]) -> list[PendingPod]:
+    """The order in which a quorum takes them: by priority, then by rank, then by age."""
+
+    def key(member: PendingPod) -> tuple[int, Rank, float, int]:
+        pod = member.pod
+        return -pod.priority, rank_of(pod, spec.rank_label) or _NO_RANK, pod.created, member.serial
+
+    return sorted(members, key=key)
 
 
 def _differs(old: Pod, new: Pod) -> bool:

@@ -49,14 +49,26 @@ class EventHandlers:
         if pod.finished or (pod.terminating and not pod.node_name):
             self._remove_pod(pod.uid)
         elif pod.node_name:
+            is_new = pod.uid in self._pods.by_uid or pod.uid not in self._cluster.placements
             self._enqueuer.remove(pod.uid)
             self._cache.bound(pod)
+            self._enqueuer.note_event(events.ASSIGNED_POD_ADD if is_new else events.ASSIGNED_POD_UPDATE)
         elif pod.uid in self._pods.by_uid or pod.uid not in self._cluster.placements:
             self._enqueuer.update(pod)
 
     def delete_pod(self, uid: str) -> None:
         self._update_membership(uid, None)
         self._remove_pod(uid)
+
+    def set_readable(self, api_version: str, is_readable: bool) -> None:
+        if self._gangs.set_readable(api_version, is_readable):
+            pods = {uid: each.pod for uid, each in self._cluster.placements.items() if each.pod.node_name}
+            pods |= {each.pod.uid: each.pod for each in self._pods}
+            for pod in [*pods.values(), *(pod for gang in self._gangs for pod in gang.members.values())]:
+                before = self._gangs.by_member.get(pod.uid)
+                self._update_membership(pod.uid, pod)
+                if self._gangs.by_member.get(pod.uid) is not before and pod.uid in self._pods.by_uid:
+                    self._enqueuer.reconsider(self._pods.by_uid[pod.uid], "PodGroupUpdate")
 
     def update_node(self, node: Node) -> None:
         info = self._cluster.nodes.find(node.name)
@@ -71,6 +83,11 @@ class EventHandlers:
                 row, old is None or (old.uid, old.allocatable) != (node.uid, node.allocatable)
             )
             self._announce(event)
+            for hold in self._holds.on([row]) if old else ():
+                if old and any(
+                    old.labels.get(key) != node.labels.get(key) for key in hold.unit.topology_keys
+                ):
+                    self._binding.abort_pod(hold.placements[0].pod.uid)
 
     def delete_node(self, name: str) -> None:
         info = self._cluster.nodes.find(name)

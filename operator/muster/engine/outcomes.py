@@ -44,11 +44,20 @@ class Reserves:
     """It will fit once some batch pods have ended, and has the room kept meanwhile."""
 
     error: FitError
-    unit: GangUnit
     plan: Plan
     awaited: list[Placement]
     """Those of the plan's victims that must end by themselves."""
     yielding: list[Hold]
+
+
+@dataclass
+class Restarts:
+    """A broken gang will fit once its placed members have been evicted, and made anew."""
+
+    error: FitError
+    unit: GangUnit
+    victims: list[Placement]
+    room: list[Placement]
 
 
 @dataclass
@@ -79,5 +88,5 @@ class Failed:
     cause: Exception
 
 
-Decided = Fits | Preempts | Reserves | KeepsWaiting | Unschedulable
+Decided = Fits | Preempts | Restarts | Reserves | KeepsWaiting | Unschedulable
 Outcome = Decided | NeedsExtenders | Failed

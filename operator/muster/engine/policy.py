@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from muster.engine.gangs.membership import Gangs
-from muster.engine.unit import GangUnit, SpareMember, Unit
+from muster.engine.unit import GangUnit, Unit
 from muster.objects.pod import Pod
 from muster.state.arrays import Mask, Rows
 from muster.state.cluster import Cluster
@@ -62,6 +62,7 @@ class EvictionRights:
     """The pods that one unit may evict, in one attempt."""
 
     unit: Unit
+    priority: int
     equals: set[Placement]
     """The pods of its own priority that it may evict all the same."""
     held: Container[str]
@@ -71,7 +72,7 @@ class EvictionRights:
     occupants: Occupants
 
     def allows(self, placement: Placement) -> bool:
-        is_outranked = placement.pod.priority < self.unit.priority or placement in self.equals
+        is_outranked = placement.pod.priority < self.priority or placement in self.equals
         return is_outranked and not (self.exempts(placement) or placement.pod.uid in self.protected)
 
     def exempts(self, placement: Placement) -> bool:
@@ -81,21 +82,22 @@ class EvictionRights:
 
     def nodes(self) -> Mask:
         """The nodes that may have a pod that it allows."""
-        mask = self.occupants.below(self.unit.priority)
+        mask = self.occupants.below(self.priority)
         mask[[placement.row for placement in self.equals]] = True
         return mask
 
     def key(self) -> Hashable | None:
         """Equal for units with the same rights. None if they are this unit's alone."""
-        return None if self.equals or isinstance(self.unit, SpareMember) else self.unit.priority
+        return None if self.equals or self.unit.follows_placed_members else self.priority
 
 
 class PriorityPolicy:
     """The rules of rank, by PriorityClass.
 
     - A unit may evict pods of lower priority, and take room that is held for units of lower priority.
-    - A gang may also evict two kinds of equal: a backfiller that has overrun in the gang's reservation,
-      and the members of a younger gang that is partly bound and has never started.
+    - It may also evict an equal that has borrowed its reservation, and overrun.
+    - A gang may also evict a younger equal that is partly bound and has never started. A broken gang may
+      evict one that is broken too, and due to restart.
     - Among equals, the one that is first in the queue has the first claim on a reservation.
     - A unit never evicts its own gang's members, or a pod whose deletion has lately been refused.
     """
@@ -139,11 +141,17 @@ class PriorityPolicy:
         """`overrun` are the backfillers that should have left the unit's reservation by now."""
         candidates = list(overrun)
         if isinstance(unit, GangUnit):
-            for rival in self._gangs.half_started:
+            due = (each for each in self._gangs.broken if each.may_restart and unit.partly_bound)
+            for rival in (*self._gangs.half_started, *due):
                 if rival is not unit.gang and rival.seniority() > unit.gang.seniority():
                     candidates += filter(None, map(self._cluster.placements.get, rival.members))
         equals = {each for each in candidates if self.are_equals(each.pod, unit)}
-        return EvictionRights(unit, equals, held, self._protected, self._cluster.index(Occupants))
+        return EvictionRights(
+            unit, unit.priority, equals, held, self._protected, self._cluster.index(Occupants)
+        )
+
+    def may_be_deleted(self, pod: Pod) -> bool:
+        return pod.uid not in self._protected
 
     def protect(self, uid: str, is_protected: bool) -> None:
         (self._protected.add if is_protected else self._protected.discard)(uid)
@@ -179,10 +187,11 @@ class PriorityPolicy:
         pod, gang = placement.pod, self._gangs.by_member.get(placement.pod.uid)
         if placement.leaves_by is not None:
             return _LEAVING
-        ends = pod.is_batch and not (gang and gang.is_stalled)
+        ends = pod.is_batch and not (gang and gang.is_broken)
         if pod.uid in self._protected:
             return Terms(b"", needs_eviction=True, ends=ends)
-        return _pod_terms(pod.priority, gang in self._gangs.half_started, ends)
+        yields_to_equals = gang is not None and (gang.may_restart or gang in self._gangs.half_started)
+        return _pod_terms(pod.priority, yields_to_equals, ends)
 
 
 _LEAVING = Terms(encode_rank((math.inf,)), needs_eviction=True, ends=True)

@@ -21,6 +21,7 @@ from muster.engine.holds.lifting import Lifting
 from muster.engine.holds.nominations import Nominations
 from muster.engine.holds.releases import PendingReleases
 from muster.engine.holds.reservations import Reservations
+from muster.engine.holds.restarts import RestartHolds
 from muster.engine.observer import Observer
 from muster.engine.outcomes import Failed
 from muster.engine.placement.selection import HostSelector
@@ -94,7 +95,7 @@ class Scheduler:
         self._timers = timers = Timers()
         self._decisions = decisions = Decisions()
         self._pods = pods = PendingPods(now, backoff or Backoff())
-        self._gangs = gangs = Gangs()
+        self._gangs = gangs = Gangs(cluster.stores, now)
         policy = PriorityPolicy(cluster, gangs)
         shortfalls = Shortfalls(
             cluster.nodes, RoomTable(cluster, lambda each: holds.terms(each, now()), now), policy
@@ -104,6 +105,7 @@ class Scheduler:
         nominations = Nominations(cluster, holds)
         releases = PendingReleases(cluster, pods.by_uid)
         reservations = Reservations(cluster, holds, releases, queue, policy, now)
+        restart_holds = RestartHolds(holds, timers, now)
         cache = PodCache(cluster, queue, holds, reservations, releases, now)
 
         def lifting(unit: Unit) -> Lifting:
@@ -130,6 +132,7 @@ class Scheduler:
             holds,
             nominations,
             reservations,
+            restart_holds,
             extenders,
             binding,
             reporter,
@@ -159,6 +162,7 @@ class Scheduler:
             lifting,
             binding,
             evictions,
+            restart_holds,
             reporter,
             refresh,
             observer,
@@ -265,7 +269,7 @@ class Scheduler:
     def _profile_changed(self, scheduler_name: str) -> None:
         self._enqueuer.profile_changed(scheduler_name)
         for gang in self._gangs:
-            self._reporter.gang_changed(gang)
+            self._gangs.mark_changed(gang)
 
     # Objects
 
@@ -291,6 +295,11 @@ class Scheduler:
     def delete_group(self, group: PodGroup) -> None:
         self._gangs.delete_group(group)
 
+    @_fatal_if_interrupted
+    def set_readable(self, api_version: str, is_readable: bool) -> None:
+        """Whether a dialect's groups can be listed. If not, pods that could name no other stand alone."""
+        self._handlers.set_readable(api_version, is_readable)
+
     def update_object(self, kind: str, manifest: Json) -> None:
         """For the kinds in `watched`. It raises what a plugin raises on a manifest that it cannot read."""
         self._handlers.store(kind, *_key(manifest), self.watched.trim(kind, manifest))
@@ -309,8 +318,8 @@ class Scheduler:
         for name in [node.name for node in self._cluster.nodes if node.uid not in uids]:
             self.delete_node(name)
 
-    def sweep_groups(self, is_community: bool, uids: Container[str]) -> None:
-        for group in [gang.groups.get(is_community) for gang in self._gangs]:
+    def sweep_groups(self, api_version: str, uids: Container[str]) -> None:
+        for group in [gang.groups.get(api_version) for gang in self._gangs]:
             if group and group.uid not in uids:
                 self.delete_group(group)
 

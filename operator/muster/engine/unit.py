@@ -1,9 +1,10 @@
-"""Units: what the queue holds and an attempt places. A unit is a lone pod, a quorum, or a spare member."""
+"""Units: what the queue holds and an attempt places. A unit is a lone pod, a quorum, or what is spare."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
-from muster.engine.gangs.membership import Gang
-from muster.engine.gangs.quorum import Need
+from muster.engine.gangs.gang import Gang
+from muster.engine.gangs.quorum import Census, Headcount, Need, priority_of
+from muster.engine.gangs.segments import Segment
 from muster.engine.pods import PendingPod
 from muster.framework.gang import DEFAULT_RULES, GangRules
 from muster.framework.handle import Quorum
@@ -25,14 +26,13 @@ class Unit:
     need = Need(1)
     partly_bound = False
 
-    def __init__(self, framework: Framework, members: list[PendingPod], placed: Sequence[Pod] = ()) -> None:
-        """`placed` are the other pods whose priority counts."""
+    def __init__(self, framework: Framework, members: list[PendingPod], priority: int) -> None:
         self.framework = framework
         self.members = members
-        eldest = min(members, key=lambda member: (member.pod.created, member.serial))
+        self.priority = priority
+        eldest = min(members, key=_age) if len(members) > 1 else members[0]
         self.namespace = eldest.pod.namespace
         self.created = eldest.pod.created
-        self.priority = min([pod.priority for pod in (*self.pods, *placed)])
         self.key: tuple[float, ...] = (*framework.sort_key(self), eldest.serial)
         """Its place in the queue."""
 
@@ -66,8 +66,29 @@ class Unit:
         return max(runtimes) if len(runtimes) == len(self.members) else None
 
     @property
+    def complete_since(self) -> float:
+        """When the last of the members that it needs was created."""
+        return self.created
+
+    @property
+    def reserver(self) -> Hashable | None:
+        """For whom room is kept while its units come and go. None if none is ever kept for it."""
+        is_wanted = self.rules.reserve_for_lone_pods and self.gang is None and self.members[0].pod.is_batch
+        return self.members[0] if is_wanted else None
+
+    @property
+    def topology_keys(self) -> list[str]:
+        """The node labels whose domains confine its members."""
+        keys = (self.spec.required_topology, *(each.required_topology for each in self.spec.segments))
+        return list(filter(None, keys))
+
+    @property
     def follows_placed_members(self) -> bool:
         """Whether its gang has members on nodes already."""
+        return False
+
+    def serves(self, spec: GangSpec, segment: Segment | None) -> bool:
+        """Whether it is the unit that these spare members need."""
         return False
 
     def has_given_up_on(self, placement: Placement, now: float) -> bool:
@@ -93,17 +114,64 @@ class SpareMember(Unit):
 
     def __init__(self, framework: Framework, member: PendingPod, gang: Gang, spec: GangSpec) -> None:
         self.gang, self.spec = gang, spec
-        super().__init__(framework, [member])
+        super().__init__(framework, [member], member.pod.priority)
+
+    def serves(self, spec: GangSpec, segment: Segment | None) -> bool:
+        return spec == self.spec and segment is not None and segment.rule is None
 
     @property
     def follows_placed_members(self) -> bool:
         return True
 
 
-class GangUnit(Unit):
-    """The pending members of a gang that lacks its quorum. `need` says how many of them must be placed."""
+class GroupUnit(Unit):
+    """Members of a gang that are planned in one search, and wait for each other in Permit."""
 
     gang: Gang
+    segments: list[Segment]
+    """How its members divide. Empty if the gang has no segments."""
+
+    def headcount(self) -> Headcount:
+        """What the members that are planned must bring to a quorum."""
+        raise NotImplementedError
+
+    @property
+    def peers(self) -> Sequence[Pod]:
+        return [pod for pod in {pod.shape: pod for pod in self.pods}.values() if pod.shape.affinity_terms]
+
+    def quorum(self, planned: Sequence[Pod]) -> Quorum:
+        return Quorum(f"gang {self.gang.key}", tuple(planned), self.timeout)
+
+    def turned_down(self, pod_name: str, reason: str) -> str:
+        return f"the pod {pod_name} was turned down: {reason}."
+
+
+class SpareSegment(GroupUnit):
+    """The pending members of a segment beyond its gang's quorum."""
+
+    def __init__(
+        self, framework: Framework, members: list[PendingPod], gang: Gang, spec: GangSpec, segment: Segment
+    ) -> None:
+        self.gang, self.spec, self.segments = gang, spec, [segment]
+        self.need, self.partly_bound = Need(len(members)), bool(segment.placed)
+        super().__init__(framework, members, min(pod.priority for pod in segment.pods))
+
+    def headcount(self) -> Headcount:
+        return Headcount(GangSpec(len(self.members)))
+
+    def serves(self, spec: GangSpec, segment: Segment | None) -> bool:
+        return spec == self.spec and segment is not None and _uids([segment]) == _uids(self.segments)
+
+    @property
+    def follows_placed_members(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return f"a segment of gang {self.gang.key}"
+
+
+class GangUnit(GroupUnit):
+    """The pending members of a gang that lacks its quorum. `need` says how many of them must be placed."""
 
     def __init__(
         self,
@@ -111,28 +179,46 @@ class GangUnit(Unit):
         members: list[PendingPod],
         gang: Gang,
         spec: GangSpec,
-        need: Need,
-        placed: Sequence[Pod],
+        census: Census,
+        segments: list[Segment],
     ) -> None:
-        self.gang, self.spec, self.need = gang, spec, need
-        self.partly_bound = bool(placed)
-        self.complete_since = sorted(member.pod.created for member in members)[need.total - 1]
-        """When the last of the members that it needs was created."""
-        super().__init__(framework, members, placed)
+        self.gang, self.spec, self.segments = gang, spec, segments
+        self._counted = census.counted
+        self.need, self.partly_bound = self.headcount().need, bool(census.placed)
+        self._complete_since = sorted(member.pod.created for member in members)[self.need.total - 1]
+        live = [*census.placed, *(member.pod for member in members)]
+        super().__init__(framework, members, priority_of(spec, census.ended, live))
+
+    def headcount(self) -> Headcount:
+        return Headcount(self.spec, self._counted)
+
+    def is_like(self, other: "GangUnit") -> bool:
+        """Whether an attempt at either would come to the same."""
+        return self._outline() == other._outline()
+
+    def _outline(self) -> object:
+        counted = len(self._counted) if self.segments else self.partly_bound
+        return self.members, self.spec, self.need, self.priority, counted, _uids(self.segments)
 
     @property
-    def peers(self) -> Sequence[Pod]:
-        return [pod for pod in {pod.shape: pod for pod in self.pods}.values() if pod.shape.affinity_terms]
+    def complete_since(self) -> float:
+        return self._complete_since
+
+    @property
+    def reserver(self) -> Gang:
+        return self.gang
 
     @property
     def follows_placed_members(self) -> bool:
         return self.partly_bound
 
-    def quorum(self, planned: Sequence[Pod]) -> Quorum:
-        return Quorum(str(self), tuple(planned), self.timeout)
-
-    def turned_down(self, pod_name: str, reason: str) -> str:
-        return f"the pod {pod_name} was turned down: {reason}."
-
     def __str__(self) -> str:
         return f"gang {self.gang.key}"
+
+
+def _age(member: PendingPod) -> tuple[float, int]:
+    return member.pod.created, member.serial
+
+
+def _uids(segments: list[Segment]) -> list[tuple[list[str], set[str]]]:
+    return [([pod.uid for pod in each.pods], {pod.uid for pod in each.placed}) for each in segments]

@@ -60,10 +60,9 @@ class View:
     def assumed_count(self) -> int:
         return len(self._pods.assumed)
 
-    @property
-    def half_started_count(self) -> int:
-        """Of the gangs that have members bound and others pending, and have never had their quorum."""
-        return len(self._gangs.half_started)
+    def partly_bound(self) -> list[list[Pod]]:
+        """The placed members of each gang that is below its quorum, and has others pending."""
+        return [gang.census().placed for gang in self._gangs.broken]
 
     def queue_sizes(self) -> dict[str, int]:
         """The number of pods in each queue, by kube-scheduler's names."""

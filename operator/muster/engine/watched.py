@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from muster.framework.events import Watch
 from muster.framework.profile import Registry
+from muster.objects.pod import LAST_APPLIED
 from muster.objects.wire import Json
 
 _IDENTITY = ("metadata.name", "metadata.namespace", "metadata.uid")
@@ -41,4 +42,6 @@ class Watched:
                 source, target = source.get(step) or {}, target.setdefault(step, {})
             if source.get(leaf) is not None:
                 target[leaf] = source[leaf]
+        if annotations := trimmed["metadata"].get("annotations"):
+            trimmed["metadata"]["annotations"] = {k: v for k, v in annotations.items() if k != LAST_APPLIED}
         return trimmed

@@ -4,8 +4,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from muster.framework.events import Watch
 from muster.framework.handle import Quorum, WaitingPod
 from muster.framework.plugin import PermitPlugin
+
+_MARKERS = ("metadata.labels", "metadata.annotations")
+
+CONTROLLER_WATCHES = (
+    Watch(
+        "batch/v1",
+        "Job",
+        (
+            *_MARKERS,
+            *(f"spec.{each}" for each in ("completions", "parallelism", "suspend")),
+            *(f"status.{each}" for each in ("completedIndexes", "conditions", "failedIndexes", "succeeded")),
+        ),
+    ),
+    Watch("apps/v1", "ReplicaSet", (*_MARKERS, "spec.replicas", "status.conditions")),
+    Watch("apps/v1", "StatefulSet", (*_MARKERS, "spec.podManagementPolicy", "spec.replicas")),
+)
+"""What tells which members a gang's controllers have seen succeed, and which they will yet make."""
 
 
 class GangRules(NamedTuple):
@@ -15,6 +33,8 @@ class GangRules(NamedTuple):
     reserve_after_seconds: int = 300
     max_reservation_seconds: int = 86400
     evict_broken_gangs: bool = True
+    restart_broken_after_seconds: int | None = None
+    reserve_for_lone_pods: bool = False
 
 
 DEFAULT_RULES = GangRules()

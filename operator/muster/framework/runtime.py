@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from muster.api.profile import ExtenderSpec
 from muster.framework import plugin as points
 from muster.framework.diagnosis import Diagnosis
-from muster.framework.events import Hint
+from muster.framework.events import ClusterEvent, Hint
 from muster.framework.gang import GangPlugin
 from muster.framework.handle import Api, CycleState, Handle
 from muster.framework.plugin import Plugin, Reads
@@ -213,6 +213,13 @@ def call(point: str, plugin: Plugin | type[Plugin], method: Callable[..., Any], 
         return method(*arguments)
     except Exception as error:
         raise PluginError(point, plugin.name, error) from error
+
+
+def hinted(plugin: Plugin, hint: Hint, pod: Pod, event: ClusterEvent) -> bool:
+    try:
+        return bool(hint(pod, event))
+    except Exception as error:
+        raise PluginError("QueueingHint", plugin.name, error) from error
 
 
 def ask(point: str, plugin: Plugin, method: Callable[..., Status | None], *arguments: Any) -> Status | None:

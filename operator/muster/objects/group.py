@@ -1,14 +1,10 @@
 """What a gang needs in order to start, whichever way it was declared."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from muster.api import names
-from muster.api.faults import InvalidSpec, parse, quoted
-from muster.api.podgroup import MAX_MEMBERS, CommunityPodGroupSpec, PodGroupSpec
 from muster.objects.pod import Pod
-from muster.objects.quantity import Quantity, amount
 from muster.objects.selectors import Selector
 from muster.objects.wire import Json
 
@@ -16,33 +12,46 @@ from muster.objects.wire import Json
 class GangKey(NamedTuple):
     namespace: str
     name: str
-    controller_uid: str = ""
-    """Set if the gang is declared by annotation, in which case `name` is its controller's."""
+    origin: str = ""
+    """Tells apart gangs of one name that are declared in different ways, or under different controllers."""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
 
-def gang_key(pod: Pod) -> GangKey | None:
-    if name := pod.labels.get(names.POD_GROUP_LABEL):
-        return GangKey(pod.namespace, name)
-    if names.MIN_MEMBER_ANNOTATION in pod.annotations:
-        owner = pod.controller or pod
-        return GangKey(pod.namespace, owner.name, owner.uid)
-    return None
+class MemberSelector(Protocol):
+    """Selects some of a gang's members. Equal selectors compare equal."""
+
+    def matches(self, pod: Pod) -> bool: ...
 
 
-def min_member_fault(text: str) -> str | None:
-    """What is wrong with a value of the min-member annotation."""
-    if text.isascii() and text.isdigit() and len(text) < 10 and 1 <= int(text) <= MAX_MEMBERS:
-        return None
-    return f"must be a whole number from 1 to {MAX_MEMBERS}, not {quoted(text)}"
+@dataclass(frozen=True)
+class ByLabels:
+    """The members that a label selector matches. By default, all."""
+
+    selector: Selector = field(default_factory=Selector)
+
+    def matches(self, pod: Pod) -> bool:
+        return self.selector.matches(pod.labels)
 
 
 class Role(NamedTuple):
+    """A kind of member that has a minimum of its own."""
+
     name: str
     min_member: int
-    selector: Selector
+    selector: MemberSelector
+
+
+class Segments(NamedTuple):
+    """How some members divide into segments, each of which is bound whole or not at all."""
+
+    size: int
+    selector: MemberSelector = ByLabels()
+    group_by: tuple[str, ...] | None = None
+    """The labels on which a segment's members agree. With None, a segment is consecutive ranks."""
+    required_topology: str | None = None
+    min_segments: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,29 +62,56 @@ class GangSpec:
     roles: tuple[Role, ...] = ()
     required_topology: str | None = None
     preferred_topology: tuple[str, ...] = ()
+    segments: tuple[Segments, ...] = ()
+    """The first that selects a member applies to it. A member that none selects stands alone."""
+    rank_label: str | None = None
+    restart_broken_after: int | None = None
+    is_approximate: bool = False
+    """Whether an operator made it once from a job's template, so that it may describe members that do not
+    exist yet, or that no longer will."""
     fault: str | None = None
     """Why the declaration cannot be used."""
 
-    @classmethod
-    def from_annotations(cls, pod: Pod) -> "GangSpec":
-        text = pod.annotations[names.MIN_MEMBER_ANNOTATION]
-        if fault := min_member_fault(text):
-            return cls(fault=f"the annotation {names.MIN_MEMBER_ANNOTATION} {fault}")
-        if pod.controller is None and int(text) > 1:
-            return cls(
-                fault=f"the annotation {names.MIN_MEMBER_ANNOTATION} groups the pods of a controller, "
-                "and this pod has none: use a PodGroup"
-            )
-        return cls(
-            int(text), required_topology=pod.annotations.get(names.REQUIRED_TOPOLOGY_ANNOTATION) or None
-        )
+
+class Progress(NamedTuple):
+    """How far a gang has come, in the terms of muster's own PodGroup."""
+
+    phase: str
+    is_scheduled: bool
+    reason: str
+    message: str
+    counts: Mapping[str, int]
+    """Of members, scheduled, running, succeeded and failed."""
+    reservation: Json | None
+    owners: list[str]
+    """The live members' controllers."""
+    now: float
+
+
+class Dialect(NamedTuple):
+    """One project's PodGroup: how its spec is read, and how its status is written."""
+
+    api_version: str
+    origin: str
+    """Of the keys of its gangs. Dialects share one if pods join their groups in the same way."""
+    spec: Callable[[Json], GangSpec]
+    """Raises InvalidSpec."""
+    status: Callable[[Progress, "PodGroup", Json], Json]
+    """It is also given the status last written."""
+    ended: Mapping[str, str]
+    """Its phases of a run that has ended, each with muster's name for it."""
+    is_own: bool = False
+    """If not, another controller may write the status too, and is never fought."""
+    scheduler_name: str | None = None
+    """Whoever serves this name reports on the groups that have no pods yet."""
+    has_status_subresource: bool = True
 
 
 @dataclass(frozen=True)
 class PodGroup:
-    """A PodGroup of muster's or of the community's."""
+    """A PodGroup of any dialect."""
 
-    api_version: str
+    dialect: Dialect
     uid: str
     key: GangKey
     generation: int
@@ -83,46 +119,5 @@ class PodGroup:
     status: Json
 
     @property
-    def is_community(self) -> bool:
-        return self.api_version == names.COMMUNITY_API_VERSION
-
-    @classmethod
-    def parse(cls, manifest: Json) -> "PodGroup":
-        metadata = manifest["metadata"]
-        read = _community_spec if manifest["apiVersion"] == names.COMMUNITY_API_VERSION else _spec
-        try:
-            spec = read(manifest.get("spec") or {})
-        except InvalidSpec as error:
-            spec = GangSpec(fault=str(error))
-        return cls(
-            api_version=manifest["apiVersion"],
-            uid=metadata["uid"],
-            key=GangKey(metadata["namespace"], metadata["name"]),
-            generation=metadata.get("generation", 1),
-            spec=spec,
-            status=manifest.get("status") or {},
-        )
-
-
-def _spec(data: Json) -> GangSpec:
-    spec = parse(PodGroupSpec, data, ("spec",))
-    return GangSpec(
-        min_member=spec.min_member,
-        min_resources=_amounts(spec.min_resources),
-        timeout=spec.schedule_timeout_seconds,
-        roles=tuple(
-            Role(role.name, role.min_member, Selector.parse(role.selector.model_dump()))
-            for role in spec.roles
-        ),
-        required_topology=spec.topology.required,
-        preferred_topology=tuple(spec.topology.preferred),
-    )
-
-
-def _community_spec(data: Json) -> GangSpec:
-    spec = parse(CommunityPodGroupSpec, data, ("spec",))
-    return GangSpec(spec.min_member or 1, _amounts(spec.min_resources), spec.schedule_timeout_seconds)
-
-
-def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
-    return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+    def api_version(self) -> str:
+        return self.dialect.api_version

@@ -5,25 +5,21 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from muster.api import names
+from muster.api import names, volcano
 from muster.api.faults import Fault, quoted
+from muster.objects.dialects.annotations import READERS
 
 Section = Literal["labels", "annotations"]
 Marks = Mapping[str, str]
 
-VOLCANO_GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
-
 MARKERS: Mapping[str, Section] = {
     names.POD_GROUP_LABEL: "labels",
-    names.MIN_MEMBER_ANNOTATION: "annotations",
-    names.REQUIRED_TOPOLOGY_ANNOTATION: "annotations",
-    names.EXPECTED_RUNTIME_ANNOTATION: "annotations",
+    **dict.fromkeys((*READERS, names.EXPECTED_RUNTIME_ANNOTATION), "annotations"),
 }
 """What muster reads on a pod, and where."""
 
 _RETIRED = {"pod-group.scheduling.sigs.k8s.io": names.POD_GROUP_LABEL}
 _OTHER_GANGS = {
-    VOLCANO_GROUP_ANNOTATION: "Volcano's PodGroup",
     "pod-group-name": "KAI's PodGroup",
     "yunikorn.apache.org/task-group-name": "YuniKorn's task groups",
     "gang.scheduling.koordinator.sh/name": "Koordinator's gangs",
@@ -52,7 +48,8 @@ def ignored_on_pod(labels: Marks, annotations: Marks) -> list[Ignored]:
     """The near misses of muster's markers on a pod or its template, and the markers that it does not read."""
     sections: Mapping[Section, Marks] = {"labels": labels, "annotations": annotations}
     in_force = {key for key, section in MARKERS.items() if key in sections[section]}
-    is_member = names.POD_GROUP_LABEL in in_force or names.MIN_MEMBER_ANNOTATION in in_force
+    is_annotated = names.MIN_MEMBER_ANNOTATION in in_force
+    is_member = is_annotated or names.POD_GROUP_LABEL in in_force or volcano.GROUP_ANNOTATION in annotations
     found = []
     for section, key in _keys(labels, annotations):
         meant = _meant(key)
@@ -66,13 +63,16 @@ def ignored_on_pod(labels: Marks, annotations: Marks) -> list[Ignored]:
             found.append(Ignored(section, key, message, True))
         elif key.startswith(f"{names.GROUP}/") and key not in MARKERS:
             found.append(Ignored(section, key, "is not read by muster, and has no effect", True))
+        elif key == volcano.GROUP_ANNOTATION and not is_member:
+            message = "is read only as an annotation (did you mean to put it under annotations?)"
+            found.append(Ignored(section, key, message, True))
         elif key in _OTHER_GANGS and not is_member:
             message = f"muster does not read {_OTHER_GANGS[key]}, and binds these pods one by one"
             found.append(Ignored(section, key, message, False))
-    is_annotated_gang = names.MIN_MEMBER_ANNOTATION in in_force and names.POD_GROUP_LABEL not in in_force
-    if names.REQUIRED_TOPOLOGY_ANNOTATION in in_force and not is_annotated_gang:
-        message = f"has no effect unless {names.MIN_MEMBER_ANNOTATION} declares the gang"
-        found.append(Ignored("annotations", names.REQUIRED_TOPOLOGY_ANNOTATION, message, False))
+    for key in sorted(in_force & READERS.keys()):
+        if not (is_annotated if key == names.GROUP_BY_ANNOTATION else is_member):
+            message = f"has no effect unless {names.MIN_MEMBER_ANNOTATION} declares the gang"
+            found.append(Ignored("annotations", key, message, False))
     return found
 
 
@@ -97,14 +97,17 @@ def _keys(labels: Marks, annotations: Marks) -> Iterator[tuple[Section, str]]:
 def _meant(key: str) -> str | None:
     """The marker that `key` is, or is a slip for. A like name under another project's prefix is no slip."""
     prefix, _, name = key.lower().rpartition("/")
+    likeness = {}
     for marker in MARKERS:
         its_prefix, _, its_name = marker.partition("/")
-        is_ours = "muster" in prefix or _is_near(prefix, its_prefix)
-        if _is_near(name, its_name) if is_ours else key == its_name and its_prefix == names.GROUP:
-            return marker
-    return _RETIRED.get(key)
+        if "muster" in prefix or _likeness(prefix, its_prefix) >= _NEAR:
+            likeness[marker] = _likeness(name, its_name)
+        else:
+            likeness[marker] = key == its_name and its_prefix == names.GROUP
+    nearest = max(likeness, key=likeness.__getitem__)
+    return nearest if likeness[nearest] >= _NEAR else _RETIRED.get(key)
 
 
-def _is_near(text: str, wanted: str) -> bool:
+def _likeness(text: str, wanted: str) -> float:
     """A key has at most 317 characters, unless it is in a file."""
-    return len(text) < 2 * len(wanted) and SequenceMatcher(None, text, wanted).ratio() >= _NEAR
+    return SequenceMatcher(None, text, wanted).ratio() if len(text) < 2 * len(wanted) else 0.0

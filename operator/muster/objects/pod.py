@@ -14,7 +14,7 @@ from muster.objects.times import seconds
 
 PREEMPTION_REASON = "PreemptionByScheduler"
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NONE: Labels = {}
 
 
@@ -84,7 +84,7 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
         has_run = status.container_statuses or status.init_container_statuses or status.resources
         resized = resized_requests(pod) if has_run else None
         annotations = metadata.annotations or {}
-        annotations.pop(_LAST_APPLIED, None)
+        annotations.pop(LAST_APPLIED, None)
         unscheduled = bound_at = preempted_by = None
         for condition in status.conditions:
             if condition.type == "PodScheduled" and condition.status == "True":

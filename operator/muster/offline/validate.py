@@ -16,7 +16,6 @@ from muster.api.model import Model
 from muster.api.names import (
     COMMUNITY_GROUP,
     KUBE_SCHEDULER_NAME,
-    MIN_MEMBER_ANNOTATION,
     LabelKey,
     LabelValue,
     ObjectName,
@@ -24,7 +23,7 @@ from muster.api.names import (
 from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroupSpec
 from muster.api.profile import ProfileSpec
 from muster.errors import UserError
-from muster.objects.group import min_member_fault
+from muster.objects.dialects.annotations import READERS
 from muster.offline.files.configfile import check_profiles, check_version, plugin_faults
 from muster.offline.files.documents import Document, files_in, read_file
 from muster.offline.files.embedded import embedded
@@ -171,13 +170,14 @@ class _Check:
             ]
         except InvalidSpec:
             return False  # It is no whole object, as a patch is not. The API server is the judge of that.
-        declaring = [each for each in annotations if each.has(MIN_MEMBER_ANNOTATION)]
-        try:
-            for each in declaring:
-                if message := min_member_fault(each.get(MIN_MEMBER_ANNOTATION, "")):
-                    raise each.fault(MIN_MEMBER_ANNOTATION, message)
-        except InvalidSpec as error:
-            self.faults += error.faults
+        declaring = [(each, key) for each in annotations for key in READERS if each.has(key)]
+        for each, key in declaring:
+            try:
+                READERS[key](each.get(key, ""))
+            except InvalidSpec as error:
+                self.faults += error.faults
+            except ValueError as error:
+                self.faults += each.fault(key, str(error)).faults
         return bool(declaring)
 
     def _spec(self) -> object:

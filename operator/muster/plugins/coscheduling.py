@@ -4,7 +4,7 @@ from pydantic import Field
 
 from muster.api.model import MAX_INT32
 from muster.framework import CycleState, Handle, Model, Pod, Quorum, Status, WaitingPod, wait
-from muster.framework.gang import DEFAULT_RULES, GangPlugin, GangRules
+from muster.framework.gang import CONTROLLER_WATCHES, DEFAULT_RULES, GangPlugin, GangRules
 from muster.plugins.priority_sort import PrioritySort
 
 
@@ -19,6 +19,10 @@ class CoschedulingArgs(Model):
     """How long room is kept for a gang before the reservation lapses. 0 means that none is kept."""
     evict_broken_gangs: bool = DEFAULT_RULES.evict_broken_gangs
     """Whether a gang of this profile that preemption pushes below its quorum is evicted whole."""
+    restart_broken_after_seconds: int | None = Field(default=None, ge=0, le=MAX_INT32)
+    """After how long below its quorum a gang may be evicted whole, to start anew. Absent means never."""
+    reserve_for_lone_pods: bool = DEFAULT_RULES.reserve_for_lone_pods
+    """Whether room is kept for a batch pod that is in no gang, as it is for a gang."""
     pod_group_backoff_seconds: int = Field(default=0, ge=0)
     """Accepted from the community plugin's profiles, and ignored: a gang is retried when it might fit."""
     pod_group_reject_percentage: int = Field(default=10, ge=0, le=100)
@@ -29,6 +33,7 @@ class Coscheduling(PrioritySort, GangPlugin):
     """Starts the pods of a gang together or not at all. Without it, a profile ignores gangs."""
 
     Args = CoschedulingArgs
+    watches = CONTROLLER_WATCHES
 
     def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
         super().__init__(args, handle)

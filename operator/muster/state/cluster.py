@@ -102,6 +102,7 @@ class Cluster:
             or old.labels != pod.labels
             or old.terminating != pod.terminating
             or old.controller != pod.controller
+            or old.runtime != pod.runtime
             or old.claim_statuses != pod.claim_statuses
         )
         if matters:

@@ -2,9 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from muster.objects.pod import Pod
 from muster.objects.wire import Json
@@ -21,11 +22,12 @@ _MAX_KEYS_A_QUERY = 4
 class RowCounts:
     """A count for each row. It costs a column only once it has been read as one."""
 
-    __slots__ = ("_column", "by_row")
+    __slots__ = ("_column", "_dtype", "by_row")
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: DTypeLike = np.int32) -> None:
+        self._dtype = dtype
         self.by_row: dict[int, int] = {}
-        self._column: NDArray[np.int32] | None = None
+        self._column: NDArray[Any] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.by_row)
@@ -37,10 +39,10 @@ class RowCounts:
         if self._column is not None and row < len(self._column):
             self._column[row] = count
 
-    def column(self, size: int) -> NDArray[np.int32]:
+    def column(self, size: int) -> NDArray[Any]:
         """Not to be written to."""
         if self._column is None or len(self._column) != size:
-            self._column = np.zeros(size, np.int32)
+            self._column = np.zeros(size, self._dtype)
             self._column[list(self.by_row)] = list(self.by_row.values())
         return self._column
 

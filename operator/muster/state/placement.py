@@ -46,10 +46,13 @@ class Placement:
     @property
     def ends_by(self) -> float | None:
         """When the pod will be gone at the latest, if it has said."""
-        pod = self.pod
-        if self.leaves_by is not None or pod.runtime is None:
+        if self.leaves_by is not None or self.pod.runtime is None:
             return self.leaves_by
-        return (pod.started or pod.bound_at or self.placed_at) + pod.runtime
+        return self.started_at + self.pod.runtime
+
+    @property
+    def started_at(self) -> float:
+        return self.pod.started or self.pod.bound_at or self.placed_at
 
     def __repr__(self) -> str:
         return f"<{self.pod.key} on row {self.row}>"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from copy import copy
 from functools import cached_property
 from itertools import islice
 
@@ -10,12 +11,13 @@ import numpy as np
 from muster.engine.algorithm.demands import demands
 from muster.engine.algorithm.inputs import Inputs
 from muster.engine.extenders import EXTENDER
-from muster.engine.holds.hold import Purpose
+from muster.engine.holds.hold import Hold, Purpose
 from muster.engine.holds.lifting import Lifting
-from muster.engine.outcomes import FitError, Fits, KeepsWaiting, Preempts, Reserves, Unschedulable
+from muster.engine.outcomes import FitError, Fits, KeepsWaiting, Preempts, Restarts, Unschedulable
 from muster.engine.placement.clearing import NodeOptions, Option
 from muster.engine.placement.equivalence import EquivalenceClass
-from muster.engine.placement.member import Member, Plan
+from muster.engine.placement.kept_room import name_kept_room
+from muster.engine.placement.member import Effort, Member, Plan
 from muster.engine.placement.planner import Planner
 from muster.engine.policy import EvictionRights
 from muster.engine.preemption.by_eviction import EvictionClearing
@@ -26,7 +28,7 @@ from muster.framework import events
 from muster.framework.attempt import Attempt, compare
 from muster.framework.diagnosis import Diagnosis
 from muster.framework.plugin import Preempt
-from muster.framework.runtime import call
+from muster.framework.runtime import hinted
 from muster.state.arrays import Mask
 from muster.state.occupants import Occupants
 
@@ -35,19 +37,15 @@ _SOONER_PLANS = 3
 
 
 class UnitAttempt:
-    """One attempt at a single pod. Its methods raise PluginError, ExtenderError or NeedsAnswers."""
+    """The first steps of an attempt. Its methods raise PluginError, ExtenderError or NeedsAnswers."""
 
     def __init__(self, inputs: Inputs, unit: Unit, lifting: Lifting, now: float) -> None:
         """It runs PreFilter."""
         self.unit = unit
-        peers, node_of = unit.peers, inputs.nominations.node_of
-        self.members = [
-            Member(each, Attempt(unit.framework, each.pod, peers), node_of(each)) for each in unit.members
-        ]
-        if attempts := [member.attempt for member in self.members if member.attempt.uncached]:
-            compare(attempts)
-        self.planner = Planner(inputs.cluster, unit, self.members, inputs.selector, now)
         self._inputs = inputs
+        self.members = members = self._members_of(unit)
+        promised = inputs.gangs.promised(unit.gang) if self._heeds_min_resources() else None
+        self.planner = Planner(inputs.cluster, unit, members, inputs.selector, Effort(members), now, promised)
         self._cluster = inputs.cluster
         self._nodes = inputs.cluster.nodes
         self._lifting = lifting
@@ -56,16 +54,35 @@ class UnitAttempt:
         """PostFilter's leave to evict."""
         self._remarks: list[str] = []
 
+    def _members_of(self, unit: Unit) -> list[Member]:
+        peers, node_of = unit.peers, self._inputs.nominations.node_of
+        members = [
+            Member(each, Attempt(unit.framework, each.pod, peers), node_of(each)) for each in unit.members
+        ]
+        if attempts := [member.attempt for member in members if member.attempt.uncached]:
+            compare(attempts)
+        return members
+
+    def _heeds_min_resources(self) -> bool:
+        """It gates only the start, and not that of a nominated gang: a nomination holds no surplus, so pods
+        would have been evicted for nothing if another took it."""
+        unit = self.unit
+        return (
+            bool(unit.spec.min_resources)
+            and isinstance(unit, GangUnit)
+            and not (unit.gang.started or any(member.nominated_node for member in self.members))
+        )
+
     # The steps, in the order in which the cycle tries them
 
     def place(self) -> Fits | Unschedulable | None:
         """Filter and Score, on the room that is free."""
         unit, inputs = self.unit, self._inputs
-        if (key := unit.spec.required_topology) and not self._nodes.label(key).codes.any():
-            message = f"no node has the label {key}, which the gang's topology requires."
-            return Unschedulable(
-                FitError(message, Misfit([self.members[0].attempt], set(), unit), "TopologyKeyNotFound")
-            )
+        for key in unit.topology_keys if unit.gang else ():
+            if not self._nodes.label(key).codes.any():
+                message = f"no node has the label {key}, which the gang's topology requires."
+                misfit = Misfit([self.members[0].attempt], set(), unit)
+                return Unschedulable(FitError(message, misfit, "TopologyKeyNotFound"))
         if inputs.holds:
             self._lift_for_start()
             self._distrust_holds()
@@ -77,7 +94,7 @@ class UnitAttempt:
         """PostFilter, and the choice of victims if it gives leave."""
         error, nomination = self.error, self._inputs.holds.nomination(self.unit)
         if nomination and not nomination.disturbed and (nomination.deadline(self._cluster) or 0) > self._now:
-            return KeepsWaiting(self._waiting(error, has_hold=True, is_nominated=True))
+            return KeepsWaiting(self._with_claimants(error, has_hold=True, is_nominated=True))
         if is_allowed and self._nodes.count:
             self._permission, self._remarks = self._post_filter()
         if self._permission is None:
@@ -90,15 +107,15 @@ class UnitAttempt:
             return fits
         if plan := self._plan_evictions(self._permission):
             return Preempts(
-                self._waiting(error, has_hold=True, is_nominated=True),
+                self._with_claimants(error, has_hold=True, is_nominated=True),
                 plan,
                 self._lifting.gave_way(plan.placements),
             )
         return None
 
-    def reserve(self, is_allowed: bool) -> Reserves | KeepsWaiting | Unschedulable:
-        """The last step: keep room as batch pods end, or give up."""
-        return Unschedulable(self._waiting(self._final_error()))
+    def restart(self) -> Restarts | None:
+        """Only a gang can."""
+        return None
 
     def over_budget(self) -> Unschedulable:
         """In place of the step that has raised OverBudget."""
@@ -134,9 +151,10 @@ class UnitAttempt:
     def _likeness(self) -> Hashable:
         """Equal for units that would fare alike in this attempt's place."""
         unit = self.unit
-        return (unit.framework, unit.gang, self.members[0].attempt.key(), unit.priority, unit.runtime)
+        key = self.members[0].attempt.key()
+        return (unit.framework, unit.gang, key, unit.priority, unit.runtime, unit.reserver is None)
 
-    def _waiting(
+    def _with_claimants(
         self, error: FitError, has_hold: bool = False, is_nominated: bool = False, reserves: bool = False
     ) -> FitError:
         """Says what would give way to the unit, so that the queue can count the room that it lacks."""
@@ -149,12 +167,14 @@ class UnitAttempt:
         return error
 
     def _misfit(self) -> tuple[str, set[str]]:
-        return self.diagnosis.message(), self.diagnosis.plugins
+        member, shown = self.members[0], copy(self.diagnosis)
+        if not self._inputs.holds:
+            return shown.message(), shown.plugins
+        kept = name_kept_room(shown, member.attempt, self._cluster)
+        return self._kept_for(member, shown, kept) + shown.message(), self.diagnosis.plugins
 
     def _final_error(self) -> FitError:
-        self.error.message = " ".join(
-            filter(None, (self.error.message, ", ".join(self._remarks), self._kept_for()))
-        )
+        self.error.message = " ".join(filter(None, (self.error.message, ", ".join(self._remarks))))
         return self.error
 
     def _diagnose(self, member: Member) -> Diagnosis:
@@ -171,26 +191,31 @@ class UnitAttempt:
             )
         return diagnosis
 
-    def _kept_for(self) -> str:
-        """Names a gang whose kept room the first member could have had."""
-        attempt, holds = self.members[0].attempt, self._inputs.holds
-        if not holds:
+    def _kept_for(self, member: Member, diagnosis: Diagnosis, kept: Mask | None) -> str:
+        """A sentence that names a unit whose room the member could have had. `kept` goes by resources."""
+        attempt, lifting = member.attempt, self._lifting
+        if kept is None:
             return ""
-        rows = holds.rows()[self.diagnosis.resolvable[holds.rows()]]
-        anyone = self._inputs.policy.claimant(self.unit, has_hold=True)._replace(rank=b"")
-        kept = (
-            (row, hold)
-            for row in rows[self._lifting.slots(anyone, attempt, rows) > 0].tolist()
-            for hold in self._lifting.standing([row])
-            if hold.is_tentative and isinstance(hold.unit, GangUnit)
+        if attempt.only_counted is None:
+            rows = self._inputs.holds.rows()
+            rows = rows[diagnosis.resolvable[rows]]
+            anyone = self._inputs.policy.claimant(self.unit, has_hold=True)._replace(rank=b"")
+            rows = rows[lifting.slots(anyone, attempt, rows) > 0]
+        else:
+            rows = kept.nonzero()[0]
+        holds = (
+            (row, hold) for row in rows.tolist() for hold in lifting.standing([row]) if hold.is_tentative
         )
-        for row, hold in islice(kept, _KEPT_ROWS_TRIED):
-            with self._cluster.transaction() as transaction:
-                for placement in (*hold.placements_on(row), *self._lifting.unlifted_on(row)):
-                    transaction.lift(placement)
-                if attempt.has_room(row):
-                    return f"The room that is free is kept for {hold.unit}."
+        for row, hold in islice(holds, _KEPT_ROWS_TRIED):
+            if attempt.only_counted is not None or self._fits_without(hold, attempt, row):
+                return f"The room that is free is kept for {hold.unit}. "
         return ""
+
+    def _fits_without(self, hold: Hold, attempt: Attempt, row: int) -> bool:
+        with self._cluster.transaction() as transaction:
+            for placement in (*hold.placements_on(row), *self._lifting.unlifted_on(row)):
+                transaction.lift(placement)
+            return attempt.has_room(row)
 
     # Holds
 
@@ -242,12 +267,8 @@ class UnitAttempt:
                 for plugin in alike.sample.attempt.distant
                 if (hint := hints[plugin.name].get(events.ASSIGNED_POD_ADD))
                 for placement in held
-                if call(
-                    "Filter",
-                    plugin,
-                    hint,
-                    pod,
-                    events.ClusterEvent(events.ASSIGNED_POD_ADD, None, placement.pod),
+                if hinted(
+                    plugin, hint, pod, events.ClusterEvent(events.ASSIGNED_POD_ADD, None, placement.pod)
                 )
             ]
             for member in alike.members:
@@ -266,11 +287,7 @@ class UnitAttempt:
     @cached_property
     def _rights(self) -> EvictionRights:
         inputs = self._inputs
-        overrun = (
-            each
-            for each in inputs.reservations.backfillers(self.unit)
-            if (each.ends_by or self._now) <= self._now
-        )
+        overrun = (each for each, end in inputs.reservations.loans(self.unit).items() if end <= self._now)
         return inputs.policy.eviction_rights(self.unit, overrun, inputs.holds.by_pod)
 
     @cached_property
@@ -278,14 +295,16 @@ class UnitAttempt:
         inputs = self._inputs
         return PlacedGangs(self._cluster, inputs.gangs, inputs.holds.by_pod, inputs.frameworks)
 
-    def _evictions(self, permission: Preempt, horizon: float = math.inf) -> EvictionClearing:
+    def _evictions(
+        self, permission: Preempt, horizon: float = math.inf, rights: EvictionRights | None = None
+    ) -> EvictionClearing:
         inputs = self._inputs
         return EvictionClearing(
             self._cluster,
             self._lifting,
             self.planner.effort,
             self._now,
-            self._rights,
+            rights or self._rights,
             permission,
             self._placed_gangs,
             inputs.options,
@@ -315,21 +334,24 @@ class UnitAttempt:
         if is_worth_trying:
             if self.unit.framework.profile.spec.extenders:
                 self._have_victims_reviewed(permission)
-            coming = None
-            if self.unit.spec.required_topology:
-                coming = self.planner.nominated() | self._cluster.index(Occupants).leaving()
-            plan = self.planner.by_clearing(clearing, coming=coming)
-            plan = plan and self._sooner(plan, permission, clearing)
+            plan = self._clear(permission, clearing)
         if plan is None:
             self._remarks += self._why_no_victims(clearing, with_victims, is_worth_trying)
         return plan
+
+    def _clear(self, permission: Preempt, clearing: EvictionClearing) -> Plan | None:
+        coming = None
+        if self.unit.topology_keys:
+            coming = self.planner.nominated() | self._cluster.index(Occupants).leaving()
+        plan = self.planner.by_clearing(clearing, coming=coming)
+        return plan and self._sooner(plan, permission, clearing)
 
     def _sooner(self, plan: Plan, permission: Preempt, clearing: EvictionClearing) -> Plan:
         """Room that is being left costs no eviction, but is not worth a wait beyond the unit's timeout."""
         for _ in range(_SOONER_PLANS):
             horizon = max(victim.leaves_by or 0 for victim in plan.victims) - self.unit.timeout
             other = (
-                self.planner.by_clearing(self._evictions(permission, horizon))
+                self.planner.by_clearing(self._evictions(permission, horizon, clearing.rights))
                 if horizon > self._now
                 else None
             )

@@ -1,84 +1,84 @@
-"""One attempt at a gang's quorum, which may also reserve."""
+"""One attempt at several members of a gang: its quorum, or a spare segment."""
 
 from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
+from msgspec import structs
 
-from muster.engine.algorithm.attempt import UnitAttempt
+from muster.engine.algorithm.reserving_attempt import ReservingAttempt
+from muster.engine.gangs.quorum import Census
+from muster.engine.gangs.segments import divide
 from muster.engine.holds.hold import Purpose
-from muster.engine.outcomes import KeepsWaiting, Reserves, Unschedulable
-from muster.engine.policy import Claimant
-from muster.engine.preemption.by_completion import CompletionClearing
+from muster.engine.outcomes import Restarts
+from muster.engine.placement.explanation import Explanation
+from muster.engine.placement.member import Plan
+from muster.engine.placement.planner import Planner
+from muster.engine.pods import PendingPod
+from muster.engine.preemption.across_nodes import AcrossNodes
 from muster.engine.preemption.by_eviction import EvictionClearing
-from muster.engine.unit import GangUnit
+from muster.engine.unit import GangUnit, GroupUnit
 from muster.framework.plugin import Preempt
-from muster.state.arrays import ALL, Mask
-from muster.state.placement import Placement
+from muster.state.arrays import Mask
 
 
-class GangAttempt(UnitAttempt):
-    """One attempt at a gang's quorum."""
+class GangAttempt(ReservingAttempt):
+    """One attempt at several members of a gang."""
 
-    unit: GangUnit
+    unit: GroupUnit
 
-    def reserve(self, is_allowed: bool) -> Reserves | KeepsWaiting | Unschedulable:
-        """A gang that has room kept waits only for the pods on those nodes, which bounds its wait."""
-        error, reservations = self._final_error(), self._inputs.reservations
-        if not is_allowed:
-            return Unschedulable(self._waiting(error))
-        if reservations.releases_awaited(self.unit):
-            return KeepsWaiting(self._waiting(error, has_hold=True))
-        period = reservations.period(self.unit)
-        for member in self.members:
-            member.preferred_node = period.node_names.get(member.pod.uid, "") if period else ""
-        claimant = self._inputs.policy.claimant(
-            self.unit, preempts=self._permission is not None, reserves=True, has_hold=True
-        )
-        kept = self._nodes.names().among(period.node_names.values(), ALL) if period else None
-        # It stays where it is if it can, and displaces a later gang only if there is no other way.
-        for only in (kept, None) if kept is not None else (None,):
-            for displaces in (False, True) if self._inputs.holds else (True,):
-                if outcome := self._reserve(claimant._replace(displaces=displaces), only):
-                    return outcome
-        return Unschedulable(self._waiting(error, reserves=True))
-
-    def _reserve(self, claimant: Claimant, only: Mask | None) -> Reserves | None:
-        """Plan a reservation that waits for the pods on `only` some nodes, or on any."""
-        sizes = {tuple(each.sample.attempt.counted()): each.sample.attempt for each in self.planner.classes}
-        self.planner.effort.charge(0, 4 * len(sizes))
-        slots = {size: self._lifting.slots(claimant, attempt) for size, attempt in sizes.items()}
-        if any(
-            slots[tuple(attempt.counted())][attempt.usable()].sum() < pods
-            for attempt, pods in self.error.misfit.demands
-        ):
+    def restart(self) -> Restarts | None:
+        """Whether a broken gang would start if its placed members were evicted, and made anew."""
+        unit, own = self.unit, self.planner.placed
+        if not (isinstance(unit, GangUnit) and unit.gang.may_restart):
             return None
-        hopeful = np.logical_or.reduce([counts > 0 for counts in slots.values()])
-        self._lift(Purpose.RESERVE, only if claimant.displaces else np.zeros_like(hopeful))
-        evictions = self._evictions(self._permission) if self._permission else None
-        clearing = CompletionClearing(
-            self._cluster,
-            self._lifting,
-            self.planner.effort,
-            self._now,
-            self._will_end,
-            evictions,
-            hopeful if only is None else hopeful & only,
-            only is not None,
-        )
-        plan = self.planner.by_clearing(clearing, near=only) if clearing.candidates.any() else None
-        if plan is None:
+        self.error.misfit.heeds_every_node = True
+        if not all(self._inputs.policy.may_be_deleted(each.pod) for each in own):
             return None
-        error = self._waiting(self.error, has_hold=True)
-        return Reserves(
-            error, self.unit, plan, clearing.awaited(plan.victims), self._lifting.gave_way(plan.placements)
+        self._lifting.lift(Purpose.START)
+        census = unit.gang.census()
+        pods = [*(structs.replace(each.pod, node_name="") for each in own), *unit.pods]
+        whole = GangUnit(
+            unit.framework,
+            [PendingPod(pod, 0) for pod in pods],
+            unit.gang,
+            unit.spec,
+            Census(succeeded=census.succeeded, written_off=census.written_off),
+            divide(unit.spec, census.ended, pods) if unit.spec.segments else [],
         )
+        with self._cluster.transaction() as transaction:
+            for placement in own:
+                transaction.remove(placement)
+            members, effort = self._members_of(whole), self.planner.effort
+            planner = Planner(self._cluster, whole, members, self._inputs.selector, effort, self._now)
+            plan = planner.on_free_room()
+            if plan is None and self._permission:
+                plan = planner.by_clearing(self._evictions(self._permission))
+        return Restarts(self.error, unit, own, plan.placements) if plan else None
+
+    def _clear(self, permission: Preempt, clearing: EvictionClearing) -> Plan | None:
+        """If its high members cannot start it alone, the low ones join in, with the rights of the lowest."""
+        lowest = min(pod.priority for pod in self.unit.pods)
+        rights = [self._rights]
+        if lowest < self.unit.priority:
+            rights.append(replace(self._rights, priority=lowest, equals=set()))
+        for each in rights:
+            fresh = partial(self._evictions, permission, rights=each)
+            plan = super()._clear(permission, clearing if each is self._rights else fresh())
+            if plan is None and not self.unit.framework.profile.spec.extenders:
+                plan = AcrossNodes(self.planner, fresh).plan()
+            if plan:
+                return plan
+        return None
 
     def _likeness(self) -> Hashable:
         unit, classes = self.unit, self.planner.classes
         if (
-            unit.partly_bound
+            unit.follows_placed_members
             or unit.spec.min_resources
+            or unit.segments
             or any(each.sample.attempt.uncached for each in classes)
+            or any(pod.priority != unit.priority for pod in unit.pods)
         ):
             return unit
         members = frozenset((each.sample.attempt.key(), each.role, len(each.members)) for each in classes)
@@ -89,7 +89,9 @@ class GangAttempt(UnitAttempt):
         attempts = [each.sample.attempt for each in self.planner.classes if self._nodes.count]
         rejectors = {plugin.name for attempt in attempts for plugin in attempt.filters}
         rejectors |= {attempt.refusal.plugin.name for attempt in attempts if attempt.refusal}
-        return self.planner.shortfall(), rejectors
+        found = Explanation(self.planner)
+        kept = self._kept_for(found.member, found.diagnosis, found.kept)
+        return kept + found.message(), rejectors
 
     def _post_filter(self) -> tuple[Preempt | None, list[str]]:
         """One member answers for the gang, but a plugin may be able to help any class of member."""
@@ -101,12 +103,5 @@ class GangAttempt(UnitAttempt):
         return permission, [] if permission else remarks[-1:]
 
     def _why_no_victims(self, clearing: EvictionClearing, with_victims: Mask, was_tried: bool) -> list[str]:
-        return ["No evictions would make room for the whole gang."] if was_tried else []
-
-    def _will_end(self, placement: Placement) -> bool:
-        if self._rights.exempts(placement):
-            return False
-        if placement.leaves_by is not None:
-            return not self.unit.has_given_up_on(placement, self._now)
-        gang = self._inputs.gangs.by_member.get(placement.pod.uid)
-        return placement.pod.is_batch and not (gang and gang.is_stalled)
+        whole = "gang" if isinstance(self.unit, GangUnit) else "segment"
+        return [f"No evictions would make room for the whole {whole}."] if was_tried else []

@@ -6,7 +6,7 @@ from muster.engine.binding.cycle import OBSOLETE, AssumedPod, BindingCycle, Fail
 from muster.engine.binding.permit import PermitStage
 from muster.engine.cache import PodCache
 from muster.engine.decisions import Assignment, Bind, Decisions, Event
-from muster.engine.gangs.membership import Gang
+from muster.engine.gangs.gang import Gang
 from muster.engine.holds.hold import Hold, Purpose
 from muster.engine.holds.lifting import Lifting
 from muster.engine.observer import Observer
@@ -143,7 +143,7 @@ class BindingStage:
             for assumed in cycle.waits:
                 try:
                     attempt, row = Attempt(unit.framework, assumed.pending.pod, peers), assumed.placement.row
-                    if not attempt.fits(row) or attempt.choices(row) != assumed.placement.choices:
+                    if not attempt.fits(row) or _differ(attempt.choices(row), assumed.placement.choices):
                         return False
                 except PluginError:
                     return False
@@ -264,6 +264,14 @@ class BindingStage:
             if failed:
                 self.abort(spare)
             self._permit.mark_changed(spare)
+
+
+def _differ(these: Mapping[str, object], those: Mapping[str, object]) -> bool:
+    """A plugin's choices may be of a type that cannot be compared, such as an array. Then they stand."""
+    try:
+        return bool(these != those)
+    except Exception:
+        return False
 
 
 _RESULTS = {"SchedulerError": "error", "Unschedulable": "unschedulable"}

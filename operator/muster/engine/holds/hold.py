@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from muster.engine.decisions import Evict
 from muster.engine.placement.member import Plan
 from muster.engine.policy import PriorityPolicy, Terms
-from muster.engine.unit import GangUnit, Unit
+from muster.engine.unit import Unit
 from muster.framework.attempt import Attempt
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
@@ -59,8 +60,8 @@ class Hold:
         """Whether a unit that it yields to only borrows the room, and so does not set it back."""
         return False
 
-    def given_up(self) -> None:
-        """The unit has no more use for the room that is being made."""
+    def end(self, successor: "Hold | None") -> None:
+        """The unit has no more use for this room, or has another hold in its place."""
 
 
 class PermitHold(Hold):
@@ -88,14 +89,18 @@ class Nomination(Hold):
         self.rows |= {victim.row for victim in victims}
         self.releases = releases
         self.awaited_uids = {victim.pod.uid for victim in victims} | releases.keys()
-        self._eviction: Evict | None = None
+        self._evictions: list[Evict] = []
 
     def evicting(self, eviction: Evict) -> None:
-        self._eviction = eviction
+        self._evictions.append(eviction)
 
-    def given_up(self) -> None:
-        if self._eviction:
-            self._eviction.obsolete = True
+    def end(self, successor: Hold | None) -> None:
+        for eviction in self._evictions:
+            uids = (victim.pod.uid for victim in eviction.victims)
+            if isinstance(successor, Nomination) and not successor.awaited_uids.isdisjoint(uids):
+                successor.evicting(eviction)
+            else:
+                eviction.obsolete = True
 
     def remaining(self, cluster: Cluster) -> list[Placement]:
         return [victim for victim in self.victims if not cluster.has_left(victim.pod)]
@@ -104,6 +109,15 @@ class Nomination(Hold):
         """When the first of the victims that are still there will have outstayed the unit's patience."""
         ends = [(victim.leaves_by or 0.0) + self.unit.timeout for victim in self.remaining(cluster)]
         return min((*ends, *self.releases.values()), default=None)
+
+
+class Loan(NamedTuple):
+    """A backfiller's use of kept room."""
+
+    runtime: int
+    """What it declared at the time. A later edit does not count."""
+    rows: frozenset[int]
+    """Of all its unit."""
 
 
 @dataclass
@@ -115,32 +129,37 @@ class ReservationPeriod:
     """From when the room is kept against equals too."""
     node_names: dict[str, str] = field(default_factory=dict)
     """Where room was last kept for each member, by UID."""
-    backfillers: set[str] = field(default_factory=set)
-    """The UIDs of the pods that have borrowed the room."""
+    loans: dict[str, Loan] = field(default_factory=dict)
+    """By the UID of the pod that has borrowed the room."""
+    forecast: float = -math.inf
+    """When the work that is ahead in the queue will have left it room. Infinite if there is no telling."""
+    forecast_at: float = -math.inf
 
 
 class Reservation(Hold):
-    """Room that is kept for a gang as batch pods end. Pods that will end in time may borrow it."""
+    """Room that is kept for a unit as batch pods end. Pods that will end in time may borrow it."""
 
-    unit: GangUnit
-
-    def __init__(
-        self, unit: GangUnit, plan: Plan, awaited: list[Placement], period: ReservationPeriod, now: float
-    ) -> None:
-        super().__init__(unit, plan.placements, plan.local_filters())
+    def __init__(self, unit: Unit, plan: Plan, awaited: list[Placement], period: ReservationPeriod) -> None:
+        super().__init__(unit, plan.room, plan.local_filters())
         self.period = period
-        self.planned_at = now
+        self.usable = plan.members[0].attempt.usable().nonzero()[0]
+        """The rows that suited its first member when it was planned."""
         self.evictable = list(set(plan.victims).difference(awaited))
-        """The pods that the gang will preempt once the others have ended."""
+        """The pods that the unit will preempt once the others have ended."""
         self.wait_for(awaited)
 
     def wait_for(self, awaited: list[Placement]) -> None:
         self.awaited = awaited
         """The pods that must end first."""
         # Backfillers do not count, or each would push the start back for the next.
-        ends = [each.ends_by for each in awaited if each.pod.uid not in self.period.backfillers]
+        ends = [each.ends_by for each in awaited if each.pod.uid not in self.period.loans]
         self.earliest_start = max((end for end in ends if end is not None), default=None)
-        self.expected_start = None if None in ends else self.earliest_start
+        self.ends_known = bool(ends) and None not in ends
+
+    @property
+    def expected_start(self) -> float | None:
+        start = max(self.earliest_start or 0, self.period.forecast)
+        return start if self.ends_known and start < math.inf else None
 
     def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
         if purpose is Purpose.RESERVE:

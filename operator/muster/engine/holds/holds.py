@@ -92,7 +92,8 @@ class Holds:
 
     def add(self, hold: Hold) -> None:
         """It replaces the unit's last one. Tentative pods are placed here; assumed ones are in place."""
-        self._release(hold.unit, hold.placements)
+        if before := self._release(hold.unit, hold.placements):
+            before.end(hold)
         self._by_unit[hold.unit], self._rows = hold, None
         if isinstance(hold, PermitHold):
             self._in_permit[hold] = None
@@ -108,7 +109,7 @@ class Holds:
     def release(self, unit: Unit, taken: Iterable[Placement] = ()) -> None:
         """End a unit's hold, if any. Its room is offered to others, except what the unit has `taken`."""
         if hold := self._release(unit, taken):
-            hold.given_up()
+            hold.end(None)
 
     def _release(self, unit: Unit, taken: Iterable[Placement]) -> Hold | None:
         hold = self._by_unit.pop(unit, None)
@@ -147,7 +148,7 @@ class Holds:
     def node_changed(self, row: int, is_resized: bool) -> None:
         """Disturb the holds on a node, unless it is plain that it suits them as well as it did."""
         for hold in self.on([row]):
-            if is_resized or hold.unit.spec.required_topology or not _suits(hold, row):
+            if is_resized or hold.unit.topology_keys or not _suits(hold, row):
                 self.disturb(hold)
 
     def node_deleted(self, row: int) -> None:

@@ -26,12 +26,18 @@ class Lifting:
     """
 
     def __init__(
-        self, cluster: Cluster, holds: Holds, policy: PriorityPolicy, room: Shortfalls, unit: Unit, now: float
+        self,
+        cluster: Cluster,
+        holds: Holds,
+        policy: PriorityPolicy,
+        shortfalls: Shortfalls,
+        unit: Unit,
+        now: float,
     ) -> None:
         self._cluster = cluster
         self._holds = holds
         self._policy = policy
-        self._room = room
+        self._shortfalls = shortfalls
         self._unit = unit
         self._now = now
         self._purpose = Purpose.START
@@ -43,7 +49,7 @@ class Lifting:
 
     def __enter__(self) -> Self:
         if self._holds:
-            self._room.update(
+            self._shortfalls.update(
                 pod.requests.amounts for pod in {pod.shape: pod for pod in self._unit.pods}.values()
             )
         hold = self._holds.of(self._unit)
@@ -60,8 +66,8 @@ class Lifting:
     def slots(self, claimant: Claimant, attempt: Attempt, rows: Rows = ALL) -> Floats:
         """How many pods like the attempt's each node could take at most, whatever is lifted just now."""
         if not self._holds:
-            self._room.update([attempt.counted()])
-        return self._room.slots(claimant, attempt, rows)
+            self._shortfalls.update([attempt.counted()])
+        return self._shortfalls.slots(claimant, attempt, rows)
 
     def rows_that_matter(self, attempts: Sequence[Attempt], nominated: Iterable[int] = ()) -> list[int]:
         """The held nodes on which lifting could change what these pods' filters say of the free room."""
@@ -70,7 +76,7 @@ class Lifting:
             return list(rows.tolist())
         claimant = self._policy.claimant(self._unit, has_hold=True)
         sizes = {tuple(each.counted()): each for each in attempts}.values()
-        has_room = np.logical_or.reduce([self._room.slots(claimant, each, rows) > 0 for each in sizes])
+        has_room = np.logical_or.reduce([self._shortfalls.slots(claimant, each, rows) > 0 for each in sizes])
         in_permit = (row for hold in self._holds.in_permit for row in hold.rows)
         return list({*rows[has_room].tolist(), *nominated, *in_permit})
 

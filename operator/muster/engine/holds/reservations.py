@@ -1,22 +1,25 @@
-"""When a gang may have room kept for it, and for how long."""
+"""When a unit may have room kept for it, and for how long."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeGuard
 
-from muster.engine.gangs.membership import Gang
-from muster.engine.holds.hold import Reservation, ReservationPeriod
+from muster.engine.holds.forecast import turn_of
+from muster.engine.holds.hold import Loan, Reservation, ReservationPeriod
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.releases import PendingReleases
 from muster.engine.placement.member import Plan
 from muster.engine.policy import PriorityPolicy
 from muster.engine.queue.scheduling_queue import SchedulingQueue
-from muster.engine.unit import GangUnit, Unit
+from muster.engine.unit import Unit
 from muster.framework import events
 from muster.objects.times import seconds
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
+
+_FORECAST_SECONDS = 600.0
 
 
 @dataclass
@@ -25,10 +28,11 @@ class _History:
     has_reserved: bool = False
     not_before: float = 0.0
     """After a reservation has lapsed, when the next may begin."""
+    attempted_at: float = 0.0
 
 
 class Reservations:
-    """Each gang's reservation period, which lasts while its units come and go."""
+    """The reservation period of each gang or lone pod, which lasts while its units come and go."""
 
     def __init__(
         self,
@@ -45,15 +49,17 @@ class Reservations:
         self._queue = queue
         self._policy = policy
         self._now = now
-        self._histories: defaultdict[Gang, _History] = defaultdict(_History)
+        self._histories: defaultdict[Hashable, _History] = defaultdict(_History)
 
     def period(self, unit: Unit) -> ReservationPeriod | None:
-        history = self._histories.get(unit.gang) if isinstance(unit, GangUnit) else None
+        history = self._histories.get(unit.reserver)
         return history.period if history else None
 
-    def backfillers(self, unit: Unit) -> list[Placement]:
-        period = self.period(unit)
-        return list(filter(None, map(self._cluster.placements.get, period.backfillers))) if period else []
+    def loans(self, unit: Unit) -> dict[Placement, float]:
+        """The pods that have borrowed the unit's room, each with when it then said that it would end."""
+        period, placed = self.period(unit), self._cluster.placements
+        loans = period.loans.items() if period else ()
+        return {placed[uid]: placed[uid].started_at + loan.runtime for uid, loan in loans if uid in placed}
 
     def releases_awaited(self, unit: Unit) -> list[float]:
         """When the wait ends for each awaited pod that has ended with its devices not free yet."""
@@ -61,45 +67,96 @@ class Reservations:
         coming = self._releases.coming(unit, self._now()) if hold else {}
         return [coming[each.pod.uid] for each in hold.awaited if each.pod.uid in coming] if hold else []
 
+    def worth_waiting_from(self, unit: Unit, placement: Placement) -> float:
+        """From when a reservation may be made behind a batch pod. Until then it would only idle nodes.
+
+        A pod that declares its end must do so within the reservation. One that does not, or that has overrun,
+        must not have run for a whole reservation's length already while the unit waited.
+        """
+        period, longest, now = self.period(unit), unit.rules.max_reservation_seconds, self._now()
+        since, end = period.since if period else now, placement.ends_by
+        if end is not None and end > now:
+            start = end + placement.pod.grace_period - longest
+            return -math.inf if start <= since else max(start, since + longest if period else start)
+        waited_from = max(placement.started_at, unit.complete_since + unit.rules.reserve_after_seconds)
+        return math.inf if waited_from + longest <= since else -math.inf
+
+    # Before and after an attempt
+
     def must_yield_turn(self, unit: Unit) -> bool:
-        """If its rank is the lowest yet, wakes the gangs that must first reserve against it."""
+        """If its rank is the lowest yet, wakes the units that must first reserve against it."""
         if not self._policy.note_attempt(unit):
             return False
-        waiting = (each for each, _ in self._queue.unschedulable() if isinstance(each, GangUnit))
-        gangs = [each for each in waiting if self._policy.outranks(each, unit)]
-        for gang in gangs:
-            self._queue.wake(gang)
-        return bool(gangs)
+        waiting = (each for each, _ in self._queue.unschedulable() if _reserves(each))
+        higher = [each for each in waiting if self._policy.outranks(each, unit)]
+        for each in higher:
+            self._queue.wake(each)
+        return bool(higher)
+
+    def begin_attempt(self, unit: Unit) -> None:
+        """Ends a reservation that has lasted too long, whether under this leader or an earlier one."""
+        if not _reserves(unit):
+            return
+        history, now = self._histories[unit.reserver], self._now()
+        history.attempted_at = now
+        since = history.period.since if history.period else self._stored_since(unit)
+        if since is not None and now >= since + unit.rules.max_reservation_seconds:
+            history.period, history.has_reserved = None, True
+            history.not_before = now + unit.rules.reserve_after_seconds
 
     def may_reserve(self, unit: Unit) -> bool:
-        """Whether the unit may have room kept now. It also ends a reservation that has lasted too long."""
         if not _reserves(unit):
             return False
-        history, now = self._histories[unit.gang], self._now()
-        if history.period and now >= history.period.since + unit.rules.max_reservation_seconds:
-            history.period, history.not_before = None, now + unit.rules.reserve_after_seconds
-        if now < history.not_before:
-            return False
-        return (
+        history, now = self._histories.get(unit.reserver) or _History(), self._now()
+        return now >= history.not_before and (
             history.period is not None
             or now >= self._exclusive_from(unit)
             or self._policy.outranks_anything(unit)
         )
 
-    def reserve(self, unit: GangUnit, plan: Plan, awaited: list[Placement]) -> None:
-        history, before = self._histories[unit.gang], self._holds.reservation(unit)
+    def reserve(self, unit: Unit, plan: Plan, awaited: list[Placement]) -> None:
+        history, before = self._histories[unit.reserver], self._holds.reservation(unit)
         period = history.period = history.period or self._begin(unit, awaited)
         history.has_reserved = True
-        period.backfillers &= self._cluster.placements.keys()
+        rows = {each.row for each in (*plan.placements, *plan.surplus)}
+        period.loans = {
+            uid: loan
+            for uid, loan in period.loans.items()
+            if uid in self._cluster.placements and not rows.isdisjoint(loan.rows)
+        }
         period.node_names = {
             each.pod.uid: self._cluster.nodes.infos[each.row].name for each in plan.placements
         }
-        self._holds.add(hold := Reservation(unit, plan, awaited, period, self._now()))
+        self._holds.add(hold := Reservation(unit, plan, awaited, period))
+        self._forecast(hold)
         if before and (hold.earliest_start or 0) > (before.earliest_start or 0):
             self._queue.opened(hold.rows, events.ASSIGNED_POD_UPDATE, lasting=False)
 
+    def end(self, reserver: Hashable) -> None:
+        if reserver in self._histories:
+            self._histories[reserver].period = None
+
+    def forget(self, reserver: Hashable) -> None:
+        self._histories.pop(reserver, None)
+
+    def next_review(self, unit: Unit) -> float | None:
+        """When time alone next changes what the unit may do, counting from its last attempt."""
+        if not _reserves(unit):
+            return None
+        moments = [self._exclusive_from(unit), *self.loans(unit).values()]
+        if period := self.period(unit):
+            moments.append(period.since + unit.rules.max_reservation_seconds)
+        if hold := self._holds.reservation(unit):
+            staying = (each for each in hold.awaited if each.pod.uid in self._cluster.placements)
+            moments += (each.leaves_by + unit.timeout for each in staying if each.leaves_by is not None)
+            moments += self.releases_awaited(unit)
+        since = self._histories[unit.reserver].attempted_at
+        return min((moment for moment in moments if moment > since), default=None)
+
+    # What happens to the room
+
     def pods_left(self, hold: Reservation) -> None:
-        """Stop waiting for the pods that have left. The gang has a shortfall, so there is no more to do."""
+        """Stop waiting for the pods that have left. The unit has a shortfall, so there is no more to do."""
         placed, lingers = self._cluster.placements, self._cluster.lingers
         self._wait_for(hold, [each for each in hold.awaited if each.pod.uid in placed or lingers(each.pod)])
 
@@ -108,17 +165,14 @@ class Reservations:
     ) -> None:
         """The reservation gave way to a unit, which now has these placements.
 
-        If they are batch pods that have started, the gang need not plan again: it waits for them too.
+        If they are batch pods that have started, the holder need not plan again: it waits for them too.
         """
-        taken = [each for each in placements if each.row in hold.rows]
-        if is_lent := hold.only_lends_to(unit, self._policy, self._now()):
-            hold.period.backfillers.update(each.pod.uid for each in placements)
-        if (
-            has_started
-            and hold.filters
-            and self._queue.is_short(hold.unit)
-            and all(each.pod.is_batch for each in taken)
-        ):
+        now, taken = self._now(), [each for each in placements if each.row in hold.rows]
+        if is_lent := hold.only_lends_to(unit, self._policy, now):
+            loan = Loan(unit.runtime or 0, frozenset(each.row for each in placements))
+            hold.period.loans.update((each.pod.uid, loan) for each in placements)
+        will_end = (each.pod.is_batch and self.worth_waiting_from(hold.unit, each) <= now for each in taken)
+        if has_started and hold.filters and self._queue.is_short(hold.unit) and all(will_end):
             self._wait_for(hold, hold.awaited + [each for each in taken if self._is_overfull(hold, each.row)])
             if is_lent:
                 self._queue.wake_at(hold.unit, self.next_review(hold.unit))
@@ -130,6 +184,8 @@ class Reservations:
             return
         before = hold.earliest_start
         hold.wait_for(awaited)
+        if hold.period.forecast > -math.inf:
+            self._forecast(hold)
         if (hold.earliest_start or 0) > (before or 0):
             self._queue.opened(hold.rows, events.ASSIGNED_POD_UPDATE, lasting=False)
         elif hold.earliest_start != before:
@@ -138,7 +194,7 @@ class Reservations:
         self._holds.progressed(hold)
 
     def _is_overfull(self, hold: Reservation, row: int) -> bool:
-        """Whether the node lacks room for the gang's pods even without those that it was to be rid of."""
+        """Whether the node lacks room for the unit's pods even without those that it was to be rid of."""
         info = self._cluster.nodes.infos[row]
         going = [
             each.pod for each in (*hold.awaited, *hold.evictable) if info.placements.get(each.pod.uid) is each
@@ -149,48 +205,52 @@ class Reservations:
             for resource, amount in info.requested.items()
         )
 
-    def end(self, gang: Gang) -> None:
-        if gang in self._histories:
-            self._histories[gang].period = None
+    # Periods
 
-    def forget(self, gang: Gang) -> None:
-        self._histories.pop(gang, None)
-
-    def next_review(self, unit: Unit) -> float | None:
-        """When time alone next changes what the gang may do."""
-        if not _reserves(unit):
-            return None
-        moments = [self._exclusive_from(unit)]
-        if period := self.period(unit):
-            moments += (each.ends_by for each in self.backfillers(unit) if each.ends_by)
-            moments.append(period.since + unit.rules.max_reservation_seconds)
-        since = self._now()
-        if hold := self._holds.reservation(unit):
-            since = hold.planned_at
-            staying = (each for each in hold.awaited if each.pod.uid in self._cluster.placements)
-            moments += (each.leaves_by + unit.timeout for each in staying if each.leaves_by is not None)
-            moments += self.releases_awaited(unit)
-        return min((moment for moment in moments if moment > since), default=None)
-
-    def _begin(self, unit: GangUnit, awaited: list[Placement]) -> ReservationPeriod:
+    def _begin(self, unit: Unit, awaited: list[Placement]) -> ReservationPeriod:
         """A period that the status records goes on, with the pods that must have come in as backfill."""
-        period, group = ReservationPeriod(self._now(), self._exclusive_from(unit)), unit.gang.group
-        stored = seconds(group.status.get("reservation", {}).get("since")) if group else None
-        if stored and not self._histories[unit.gang].has_reserved:
+        period = ReservationPeriod(self._now(), self._exclusive_from(unit))
+        if stored := self._stored_since(unit):
             period.since = stored
             closed = max(stored, period.exclusive_from, unit.created)
-            late = (
-                each.pod for each in awaited if each.pod.created > closed and each.pod.runtime is not None
-            )
-            period.backfillers = {pod.uid for pod in late if not self._policy.outranks(pod, unit)}
+            period.loans = {
+                each.pod.uid: Loan(each.pod.runtime, frozenset([each.row]))
+                for each in awaited
+                if each.pod.created > closed and each.pod.runtime is not None
+                if not self._policy.outranks(each.pod, unit)
+            }
         return period
 
-    def _exclusive_from(self, unit: GangUnit) -> float:
-        history = self._histories[unit.gang]
+    def _stored_since(self, unit: Unit) -> float | None:
+        """When the reservation began that an earlier leader has left in the status."""
+        group = unit.gang.group if unit.gang else None
+        if group and not self._histories[unit.reserver].has_reserved:
+            with suppress(ValueError):
+                return seconds(group.status.get("reservation", {}).get("since"))
+        return None
+
+    def _exclusive_from(self, unit: Unit) -> float:
+        history = self._histories.get(unit.reserver) or _History()
         if history.period:
             return history.period.exclusive_from
         return max(unit.complete_since + unit.rules.reserve_after_seconds, history.not_before)
 
+    def _forecast(self, hold: Reservation) -> None:
+        """It reads the whole queue, so it is redone only now and then."""
+        period, now = hold.period, self._now()
+        if not hold.ends_known or now < period.forecast_at + _FORECAST_SECONDS:
+            return
+        competes, ahead = dict[object, bool](), []
+        for other, conditions in self._queue.unschedulable():
+            if self._policy.goes_before(other, hold.unit):
+                if conditions not in competes:
+                    competes[conditions] = conditions.could_use_any(hold.usable)
+                ahead += [other] * competes[conditions]
+        ahead.sort(key=lambda each: each.key)
+        pods = [each.pod for each in hold.placements]
+        period.forecast = turn_of(pods, ahead, hold.usable, self._cluster, now) if ahead else -math.inf
+        period.forecast_at = now
 
-def _reserves(unit: Unit) -> TypeGuard[GangUnit]:
-    return isinstance(unit, GangUnit) and unit.spec.min_member > 1 and unit.rules.max_reservation_seconds > 0
+
+def _reserves(unit: Unit) -> bool:
+    return unit.reserver is not None and unit.rules.max_reservation_seconds > 0

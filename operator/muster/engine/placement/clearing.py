@@ -72,6 +72,9 @@ class YieldingHolds(Protocol):
 class Clearing(ABC):
     """The search for victims on a node, like kube-scheduler's SelectVictimsOnNode. It serves one attempt."""
 
+    waits = False
+    """Whether its victims end by themselves, so that to count on more of them harms nobody."""
+
     def __init__(self, cluster: Cluster, holds: YieldingHolds, effort: Effort, now: float) -> None:
         self._holds = holds
         self.cluster = cluster
@@ -93,6 +96,14 @@ class Clearing(ABC):
     @abstractmethod
     def regroup(self, victims: list[Placement]) -> list[list[Placement]]:
         """The victims of a whole plan, grouped and ordered as a node's candidates are."""
+
+    @abstractmethod
+    def serves(self, member: Member) -> bool:
+        """Whether room may be cleared for the member."""
+
+    def ending_on(self, info: NodeInfo) -> list[Placement]:
+        """The pods of a node that can be waited for."""
+        return []
 
     def remembered(self, alike: EquivalenceClass) -> Options:
         """Options from earlier in this attempt, by row."""

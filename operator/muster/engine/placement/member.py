@@ -72,6 +72,12 @@ class Plan:
     """The pods that must be gone first."""
     releases: dict[str, float] = field(default_factory=dict)
     """The pods that are gone, but whose devices must be released first. See `PendingReleases.coming`."""
+    surplus: list[Placement] = field(default_factory=list)
+    """For a reservation, stand-ins that take what minResources asks for beyond the members' requests."""
+
+    @property
+    def room(self) -> list[Placement]:
+        return self.placements + self.surplus
 
     def local_filters(self) -> list[Attempt]:
         """An attempt for each shape of member. Empty if any filter reads more than a node and its pods."""

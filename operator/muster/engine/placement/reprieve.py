@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from muster.engine.placement.clearing import Clearing
 from muster.engine.placement.member import Plan
@@ -53,7 +54,7 @@ def confirm(plan: Plan, search: Search, cluster: Cluster) -> Plan | None:
             for row in {each.row for each in plan.placements}:
                 search.clearing.lift(row, transaction)
         placements = _place_again(enumerate(plan.placements), search, transaction)
-    return None if placements is None else Plan(plan.members, placements, plan.victims)
+    return None if placements is None else replace(plan, placements=placements)
 
 
 def _is_tight(search: Search) -> bool:

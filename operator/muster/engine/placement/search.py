@@ -88,12 +88,15 @@ class Search:
             if (
                 self.is_exact
                 or not budget
-                or not (self._start_over(transaction) or self._retreat(transaction))
+                or not (self._start_over(transaction) or self.retreat(transaction))
             ):
                 return None
             if self.effort.spent > limit:
                 self.gave_up = True
                 return None
+        return self.plan()
+
+    def plan(self) -> Plan:
         victims = [victim for step in self.steps for victim in step.victims]
         return Plan([step.member for step in self.steps], [step.placement for step in self.steps], victims)
 
@@ -118,6 +121,14 @@ class Search:
         """A member that was wanted where the search ended."""
         progress = next(filter(self._is_wanted, self._progress), self._progress[0])
         return progress.alike.members[min(progress.placed, len(progress.alike.members) - 1)]
+
+    def reassign(self, members: list[Member]) -> None:
+        """Give each step to another member of its class."""
+        self.steps = [step._replace(member=each) for step, each in zip(self.steps, members, strict=True)]
+
+    def undo_all(self, transaction: Transaction) -> None:
+        while self.steps:
+            self._undo(transaction)
 
     def place_again(self, index: int, row: int) -> Placement | None:
         """Free room for the member of a step, which is not in place: on `row` if it fits, or elsewhere."""
@@ -218,11 +229,10 @@ class Search:
         if not tied.any() or tied[self.scope].all():
             return False
         self._exhausted = tied
-        while self.steps:
-            self._undo(transaction)
+        self.undo_all(transaction)
         return True
 
-    def _retreat(self, transaction: Transaction) -> bool:
+    def retreat(self, transaction: Transaction) -> bool:
         """Go back to the last arrangement that might be completed. False if there is none."""
         while self.steps:
             self._dead_ends.add(self._fingerprint)

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from muster.engine.placement.equivalence import EquivalenceClass
 from muster.objects.group import GangSpec
-from muster.state.arrays import Mask
+from muster.state.arrays import Mask, Vector
 from muster.state.nodes import NodeTable
 
 
 class Topology:
+    """The domains of a gang's or a segment's labels, and the room that each has for its members."""
+
     def __init__(
         self,
         nodes: NodeTable,
@@ -19,6 +21,7 @@ class Topology:
         classes: list[EquivalenceClass],
         needed: int,
         anchors: list[int],
+        within: Mask,
     ) -> None:
         """`anchors` are the rows of the members that are placed already."""
         self._nodes = nodes
@@ -27,16 +30,24 @@ class Topology:
         self._needed = needed
         self._anchors = anchors
         self._sizes = np.array([[len(alike.members)] for alike in classes])
-        self.everywhere = nodes.present.copy()
+        self.everywhere = within.copy()
         """All that the gang may use."""
         if self._required:
             codes = nodes.label(self._required).codes
             self.everywhere &= codes > 0
             if (homes := codes[anchors][codes[anchors] > 0]).size:
                 self.everywhere &= codes == np.bincount(homes).argmax()
-        self._room = (
-            [alike.room(self.everywhere) for alike in classes] if self._required or self._preferred else []
-        )
+        self._classes = classes
+        self._room = self._measure() if self._required or self._preferred else []
+
+    def _measure(self) -> list[Vector]:
+        return [alike.room(self.everywhere) for alike in self._classes]
+
+    def times(self) -> int:
+        """How many times over, at most, the free room of the required domains holds all the members."""
+        if not self._required:
+            return int((np.array([[each.sum()] for each in self._measure()]) // self._sizes).min())
+        return int(self._gangs(self._by_domain(self._required, self.everywhere)).astype(np.int64).sum())
 
     def scopes(self) -> Iterator[Mask]:
         """For free room. Each lies within one required domain."""

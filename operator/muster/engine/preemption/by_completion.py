@@ -21,6 +21,8 @@ class CompletionClearing(Clearing):
     Pods that the gang may preempt cost nothing here: it will, once the others have ended.
     """
 
+    waits = True
+
     def __init__(
         self,
         cluster: Cluster,
@@ -46,6 +48,14 @@ class CompletionClearing(Clearing):
     def awaited(self, victims: list[Placement]) -> list[Placement]:
         return [victim for victim in victims if victim not in self._evictable]
 
+    def serves(self, member: Member) -> bool:
+        return self._preemption is None or self._preemption.serves(member)
+
+    def ending_on(self, info: NodeInfo) -> list[Placement]:
+        return [
+            each for each in info.placements.values() if each not in self._evictable and self._will_end(each)
+        ]
+
     def rows(self, member: Member, allowed: Mask) -> tuple[list[int], int]:
         rows: list[int] = (self.candidates & allowed).nonzero()[0].tolist()
         return rows, len(allowed) if self._looks_at_all else _ENOUGH_OPTIONS
@@ -54,10 +64,7 @@ class CompletionClearing(Clearing):
         groups = self._preemption.candidates_on(member, info).groups if self._preemption else []
         evictable = [each for group in groups for each in group if each.leaves_by is None]
         self._evictable.update(evictable)
-        ending = [
-            each for each in info.placements.values() if each not in self._evictable and self._will_end(each)
-        ]
-        ending.sort(key=self._end, reverse=True)
+        ending = sorted(self.ending_on(info), key=self._end, reverse=True)
         return VictimCandidates([[each] for each in (*ending, *evictable)])
 
     def cost(self, victims: list[Placement], candidates: VictimCandidates | None = None) -> Cost:

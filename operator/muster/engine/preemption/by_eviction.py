@@ -103,6 +103,26 @@ class EvictionClearing(Clearing):
         counts.update({NO_VICTIMS: tried - len(rows), NOT_HELPFUL: nodes - tried})
         return availability(nodes, counts)
 
+    def serves(self, member: Member) -> bool:
+        return member.pod.priority >= self.rights.priority
+
+    def may_go(self, placement: Placement) -> bool:
+        """Whether the pod itself may be evicted, or is leaving in time."""
+        if placement.leaves_by is None:
+            return self._may_evict(placement)
+        return placement.leaves_by < self._horizon and not self._unit.has_given_up_on(placement, self.now)
+
+    def closure(self, victims: list[Placement]) -> list[Placement] | None:
+        """These victims and all that must go with them. None if any of those may not."""
+        going = self._placed_gangs.with_companions(victims)
+        return going if all(map(self.may_go, going)) else None
+
+    def freely_evictable(self, victims: list[Placement]) -> list[Placement]:
+        """Those that may go whichever of the others do."""
+        losses = self._placed_gangs.losses(victims).items()
+        shielded = {gang for gang, lost in losses if not self.closure(lost)}
+        return [each for each in victims if self._placed_gangs.of(each) not in shielded]
+
     def rows(self, member: Member, allowed: Mask) -> tuple[list[int], int]:
         """Every node that pods are leaving, and a sample of the others from a random start."""
         if member.verdict and member.verdict.victims is not None:
@@ -127,15 +147,12 @@ class EvictionClearing(Clearing):
         approved = member.verdict.victims.get(info.row) if member.verdict and member.verdict.victims else None
         evictable, leaving = [], []
         for placement in info.placements.values():
+            if not self.may_go(placement):
+                continue
             if placement.leaves_by is not None:
-                if placement.leaves_by < self._horizon and not self._unit.has_given_up_on(
-                    placement, self.now
-                ):
-                    candidates.valid_until = min(
-                        candidates.valid_until, placement.leaves_by + self._unit.timeout
-                    )
-                    leaving.append([placement])
-            elif self._may_evict(placement) and (approved is None or placement.pod.uid in approved):
+                candidates.valid_until = min(candidates.valid_until, placement.leaves_by + self._unit.timeout)
+                leaving.append([placement])
+            elif approved is None or placement.pod.uid in approved:
                 evictable.append(placement)
         evictable.sort(key=self._importance)
         candidates.violating, has_budgets = self._violating(evictable)
@@ -148,7 +165,8 @@ class EvictionClearing(Clearing):
 
     def cost(self, victims: list[Placement], candidates: VictimCandidates | None = None) -> Cost:
         """kube-scheduler's rules in its order, with the gangs that are broken after the priority rule."""
-        evicted = sorted((victim for victim in victims if victim.leaves_by is None), key=self._importance)
+        going = self._placed_gangs.with_segments(victim for victim in victims if victim.leaves_by is None)
+        evicted = sorted(going, key=self._importance)
         if not evicted:
             return (*_FREE, max((victim.leaves_by or 0 for victim in victims), default=0))
         broken = self._placed_gangs.broken_by(evicted)
@@ -179,20 +197,24 @@ class EvictionClearing(Clearing):
         groups: dict[object, list[Placement]] = {}
         for victim in sorted(victims, key=lambda each: (each.leaves_by is not None, self._importance(each))):
             placed = self._placed_gangs.of(victim)
-            groups.setdefault(placed if placed in whole else victim, []).append(victim)
+            key = placed if placed in whole else placed.segment(victim)[0] if placed else victim
+            groups.setdefault(key, []).append(victim)
         return list(groups.values())
 
     def take(self, option: Option, transaction: Transaction) -> list[Placement]:
-        whole = (gang for gang in self._placed_gangs.broken_by(option.victims) if gang.goes_whole)
-        victims = list(
-            dict.fromkeys((*option.victims, *(each for gang in whole for each in gang.remaining())))
-        )
+        self.lift(option.row, transaction)
+        return self.remove(option.victims, transaction)
+
+    def remove(self, chosen: list[Placement], transaction: Transaction) -> list[Placement]:
+        """Take these victims off their nodes. Returns them, and whoever must go with them."""
+        victims = self._placed_gangs.with_companions(chosen)
         for victim in victims:
             if gang := self._placed_gangs.of(victim):
                 gang.take(victim)
                 self._wholes.pop(gang, None)
+            transaction.remove(victim)
         self._drawn.update(self._budgets_of(victims))
-        return super().take(option._replace(victims=victims), transaction)
+        return victims
 
     def give_back(self, victims: list[Placement]) -> None:
         for victim in victims:
@@ -243,25 +265,29 @@ class EvictionClearing(Clearing):
 
     def _group(self, placements: list[Placement]) -> list[list[Placement]]:
         """Members that their gang cannot spare go together, and only after others of their priority."""
-        by_gang: dict[PlacedGang, list[Placement]] = {}
-        loose: list[Placement] = []
-        for placement in placements:
-            placed = self._placed_gangs.of(placement)
-            (by_gang.setdefault(placed, []) if placed else loose).append(placement)
+        by_gang = self._placed_gangs.losses(placements)
         if not by_gang:
-            return [[placement] for placement in loose]
-        ranked = [((-each.pod.priority, 0, self._importance(each)), [each]) for each in loose]
+            return [[placement] for placement in placements]
+        # Each entry is a priority, how much of a gang is at stake, and the pods.
+        ranked = [(each.pod.priority, 0, [each]) for each in placements if not self._placed_gangs.of(each)]
         for placed, members in by_gang.items():
-            spares = placed.spares(members[::-1])
-            needed = [member for member in members if member not in spares]
-            ranked += (((-each.pod.priority, 0, self._importance(each)), [each]) for each in spares)
-            if not placed.goes_whole:
-                ranked += (((-each.pod.priority, -1, self._importance(each)), [each]) for each in needed)
-            elif needed and (whole := self._whole(placed)).is_allowed:
-                ranked.append(
-                    ((-whole.first.pod.priority, -len(placed.members), self._importance(needed[0])), needed)
-                )
-        return [group for _, group in sorted(ranked, key=lambda entry: entry[0])]
+            segments: dict[Placement, list[Placement]] = {}
+            for member in members:
+                segments.setdefault(placed.segment(member)[0], []).append(member)
+            offered = (
+                each for each in map(placed.segment, reversed(segments)) if all(map(self._may_evict, each))
+            )
+            evictable = {each[0]: each for each in offered}
+            spares = {each[0] for each in placed.spares(evictable.values())}
+            needed = [member for member in members if placed.segment(member)[0] not in spares]
+            for first, segment in evictable.items():
+                if first in spares or not placed.goes_whole:
+                    highest = max(each.pod.priority for each in segment)
+                    ranked.append((highest, int(first not in spares), segments[first]))
+            if placed.goes_whole and needed and (whole := self._whole(placed)).is_allowed:
+                ranked.append((whole.first.pod.priority, len(placed.members), needed))
+        ranked.sort(key=lambda entry: (-entry[0], -entry[1], self._importance(entry[2][0])))
+        return [group for _, _, group in ranked]
 
 
 def _weight(victims: list[Placement]) -> int:

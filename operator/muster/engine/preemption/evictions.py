@@ -5,7 +5,8 @@ from functools import partial
 
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
-from muster.engine.decisions import Decisions, Evict, Nominee, ReportPod, Victim
+from muster.engine.decisions import Decisions, Event, Evict, Nominee, ReportPod, Victim
+from muster.engine.gangs.gang import Gang
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.hold import Nomination
 from muster.engine.holds.holds import Holds
@@ -60,13 +61,20 @@ class Evictions:
         self._observer.preemption_attempted(len(victims))
         if victims:
             preemptors = {placement.row: placement.pod for placement in nomination.placements}
-            nomination.evicting(eviction := self._evict(victims, preemptors, reports()))
+            nomination.evicting(
+                eviction := self._evict(victims, preemptors, reports(), f"to accommodate {nomination.unit}")
+            )
             eviction.is_for_gang = len(nomination.placements) > 1
             # A lone pod has no dry run when it is bound, and what a plugin or extender does first may matter.
             if eviction.is_for_gang or nomination.unit.framework.binds_plainly:
                 samples = {each.pod.shape: each for each in nomination.placements}.values()
                 infos = self._cluster.nodes.infos
                 eviction.bindings = [Nominee(each.pod, infos[each.row].name) for each in samples]
+
+    def restart(self, gang: Gang, members: list[Placement]) -> None:
+        """Evict the placed members of a broken gang, so that their controllers make them anew."""
+        self._evict(members, {}, [], f"to restart gang {gang.key} whole, since it has lost its quorum")
+        self._gangs.note_restart(gang)
 
     def failed(self, survivors: Iterable[Pod], refused: Iterable[Pod]) -> list[Nomination]:
         """These victims are staying after all. Returns the nominations that counted on their room."""
@@ -118,18 +126,26 @@ class Evictions:
             ):
                 victims += broken.members
         # The preemptor may be bound, or gone, before the rest of a gang that it broke has been deleted.
-        victims += (each for each in marked if (gang := gangs.of(each)) and gang.is_broken_without(()))
+        victims += (
+            each
+            for each in marked
+            if (gang := gangs.of(each)) and (gang.is_broken_without(()) or not gang.counts(each))
+        )
         if victims:
-            self._evict(list(dict.fromkeys(victims)), preemptors, [])
+            self._evict(gangs.with_segments(victims), preemptors, [], "to accommodate a higher priority pod")
 
     def _evict(
-        self, victims: Sequence[Placement], preemptors: dict[int, Pod], reports: list[ReportPod]
+        self, victims: Sequence[Placement], preemptors: dict[int, Pod], reports: list[ReportPod], purpose: str
     ) -> Evict:
         """`preemptors` is by row. A victim elsewhere goes with its gang, and is put down to the first."""
-        for _ in self._placed_gangs().broken_by(victims):
-            self._observer.gang_broken()
-        first = next(iter(preemptors.values()), None)
-        decision = Evict(reports, [])
+        decision, first = Evict(reports, [], purpose=purpose), next(iter(preemptors.values()), None)
+        for placed, lost in self._placed_gangs().losses(victims).items():
+            if placed.is_broken_without(lost):
+                self._observer.gang_broken()
+            if group := placed.gang.group:
+                note = f"{len(lost)} of its {len(placed.members)} placed members were evicted {purpose}"
+                name = (first or lost[0].pod).scheduler_name
+                decision.events.append(Event(group, "Warning", "Preempted", "Preempting", note, name, first))
         for victim in victims:
             node_name = self._cluster.nodes.infos[victim.row].name
             decision.victims.append(

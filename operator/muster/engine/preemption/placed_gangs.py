@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Container, Iterable
 
-from muster.engine.gangs.membership import Gang, Gangs
-from muster.engine.gangs.quorum import Surplus
+from muster.engine.gangs.gang import Gang
+from muster.engine.gangs.membership import Gangs
+from muster.engine.gangs.quorum import Headcount
+from muster.engine.gangs.segments import SegmentKey, segment_of
 from muster.framework.gang import DEFAULT_RULES
 from muster.framework.runtime import Frameworks
 from muster.objects.pod import Pod
@@ -14,40 +16,55 @@ from muster.state.placement import Placement
 class PlacedGang:
     """A gang that has members in place. No question costs more than the pods that it is asked about."""
 
-    def __init__(self, members: list[Placement], surplus: Surplus, goes_whole: bool) -> None:
+    def __init__(self, gang: Gang, members: list[Placement], headcount: Headcount, goes_whole: bool) -> None:
+        self.gang = gang
         self.members = members
         """Those that are not leaving."""
         self.goes_whole = goes_whole
         """Whether all are evicted if it is pushed below its quorum."""
         self.taken: set[Placement] = set()
         """The members that the plan has evicted so far."""
-        self._surplus = surplus
+        self._headcount = headcount
+        self._segments: dict[Placement, list[Placement]] = {}
+        by_key: dict[SegmentKey, list[Placement]] = {}
+        for member in members if headcount.spec.segments else ():
+            if key := segment_of(headcount.spec, member.pod):
+                self._segments[member] = by_key.setdefault(key, [])
+                by_key[key].append(member)
 
     def remaining(self) -> list[Placement]:
         return [member for member in self.members if member not in self.taken]
 
+    def segment(self, member: Placement) -> list[Placement]:
+        """The member, and those that go if it does although the gang keeps its quorum."""
+        return self._segments.get(member) or [member]
+
+    def counts(self, member: Placement) -> bool:
+        """Whether the member stands alone, or its segment is whole."""
+        return self._headcount.counts(member.pod)
+
     def take(self, member: Placement) -> None:
         self.taken.add(member)
-        self._surplus = self._surplus.without(member.pod)
+        self._headcount.remove([member.pod])
 
     def give_back(self, member: Placement) -> None:
         self.taken.remove(member)
-        self._surplus = self._surplus.without(member.pod, -1)
+        self._headcount.add([member.pod])
 
     def is_broken_without(self, members: Iterable[Placement]) -> bool:
         """Whether it lacks its quorum without these, and without those that are taken."""
-        surplus = self._surplus
-        for member in members:
-            surplus = surplus if member in self.taken else surplus.without(member.pod)
-        return not surplus.has_quorum
+        return not self._headcount.has_quorum_without(
+            [each.pod for each in members if each not in self.taken]
+        )
 
-    def spares(self, offered: Iterable[Placement]) -> list[Placement]:
+    def spares(self, offered: Iterable[list[Placement]]) -> list[list[Placement]]:
         """As many of `offered`, from the first, as it can lose besides those taken, and keep its quorum."""
-        surplus, spares = self._surplus, []
-        for member in offered:
-            if (smaller := surplus.without(member.pod)).has_quorum:
-                surplus = smaller
-                spares.append(member)
+        spares = []
+        for group in offered:
+            if self._headcount.has_quorum_without(pods := [each.pod for each in group]):
+                self._headcount.remove(pods)
+                spares.append(group)
+        self._headcount.add(each.pod for group in spares for each in group)
         return spares
 
 
@@ -74,13 +91,32 @@ class PlacedGangs:
         """Whether the pod names a gang, which may come to count as one while the pod stays as it is."""
         return placement.pod.uid in self._gangs.by_member
 
-    def broken_by(self, victims: Collection[Placement]) -> list[PlacedGang]:
-        """The gangs of these victims that would lack their quorum without them."""
-        losses: dict[PlacedGang, dict[Placement, None]] = {}
+    def with_segments(self, victims: Iterable[Placement]) -> list[Placement]:
+        """These victims, and the rest of their segments."""
+        found: dict[Placement, None] = {}
+        for victim in victims:
+            if victim not in found and (gang := self.of(victim)):
+                found.update(dict.fromkeys(gang.segment(victim)))
+            found[victim] = None
+        return list(found)
+
+    def with_companions(self, victims: Iterable[Placement]) -> list[Placement]:
+        """These victims, and all that must go if they do."""
+        going = self.with_segments(victims)
+        whole = (gang for gang in self.broken_by(going) if gang.goes_whole)
+        return list(dict.fromkeys((*going, *(each for gang in whole for each in gang.remaining()))))
+
+    def losses(self, victims: Iterable[Placement]) -> dict[PlacedGang, list[Placement]]:
+        """These victims, which are distinct, by gang."""
+        losses: dict[PlacedGang, list[Placement]] = {}
         for victim in victims:
             if gang := self.of(victim):
-                losses.setdefault(gang, {})[victim] = None
-        return [gang for gang, lost in losses.items() if gang.is_broken_without(lost)]
+                losses.setdefault(gang, []).append(victim)
+        return losses
+
+    def broken_by(self, victims: Collection[Placement]) -> list[PlacedGang]:
+        """The gangs of these victims that would lack their quorum without them."""
+        return [gang for gang, lost in self.losses(victims).items() if gang.is_broken_without(lost)]
 
     def _look_at(self, gang: Gang, pod: Pod) -> PlacedGang | None:
         spec, framework = gang.spec, self._frameworks.get(pod.scheduler_name)
@@ -89,5 +125,5 @@ class PlacedGangs:
             return None
         placements = (self._cluster.placements.get(uid) for uid in gang.members if uid not in self._held)
         members = [each for each in placements if each and each.leaves_by is None]
-        counted = [*(each.pod for each in members), *gang.census().succeeded]
-        return PlacedGang(members, Surplus.of(spec, counted), rules.evict_broken_gangs)
+        headcount = Headcount(spec, [*(each.pod for each in members), *gang.census().ended])
+        return PlacedGang(gang, members, headcount, rules.evict_broken_gangs)

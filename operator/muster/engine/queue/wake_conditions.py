@@ -9,21 +9,31 @@ from numpy.typing import NDArray
 
 from muster.engine.policy import Claimant, PriorityPolicy
 from muster.engine.queue.shortfalls import Demand
-from muster.engine.unit import GangUnit, Unit
+from muster.engine.unit import GroupUnit, Unit
 from muster.framework import events
 from muster.framework.attempt import Attempt
 from muster.framework.events import ClusterEvent, Hint, always
 from muster.framework.plugin import Reads
-from muster.framework.runtime import call
+from muster.framework.runtime import hinted
 from muster.framework.status import PluginError
-from muster.objects.group import gang_key
+from muster.objects.dialects.table import gang_key
 from muster.objects.pod import Pod
+from muster.state.arrays import Rows
 
 # Past this number it is cheaper to assume that something helped than to look.
 _MAX_EVENTS = 256
 
 POD_DETAIL_UPDATE = "AssignedPodDetailUpdate"
 """An AssignedPodUpdate of something, such as an annotation, that only plugins from elsewhere may read."""
+
+_OPPOSITES = {
+    events.ASSIGNED_POD_ADD: events.ASSIGNED_POD_DELETE,
+    events.ASSIGNED_POD_DELETE: events.ASSIGNED_POD_ADD,
+    events.ASSIGNED_POD_UPDATE: events.ASSIGNED_POD_UPDATE,
+    events.NODE_ADD: events.NODE_DELETE,
+    events.NODE_DELETE: events.NODE_ADD,
+    events.NODE_UPDATE: events.NODE_UPDATE,
+}
 
 _Hints = dict[str, dict[str, Hint]]
 """By event name, then by plugin."""
@@ -79,6 +89,10 @@ class Misfit:
     """What gives way to it when it starts or preempts. None if that cannot be told from resources."""
     to_reserve: Claimant | None = None
     """The same for a reservation, if it has looked for one in vain."""
+    outlasting: dict[str, float] = field(default_factory=dict)
+    """The UIDs of the batch pods that it would not reserve behind, each with the time from which it will."""
+    heeds_every_node: bool = False
+    """Whether room anywhere may help, though its own members could not use it."""
 
 
 class WakeConditions:
@@ -118,13 +132,17 @@ class WakeConditions:
             plugin and plugin.reads is not Reads.CLUSTER for plugin in plugins
         )
         self._hints, self._local_hints = self._gather_hints()
+        if has_hold and not is_nominated:
+            self._listen_for_harm()
         preempts = misfit.to_start is not None and misfit.to_start.preempts
         self.key: Hashable = (misfit.key, self._preempts, preempts, misfit.to_reserve is None)
         """Equal for units of which only the first need be woken."""
-        if has_hold and (isinstance(unit, GangUnit) or not any(each.uncached for each in attempts)):
-            self.key = unit  # Its shortfall counts its own hold, and so stands for no other.
-        elif has_hold:
-            # It waits for more than resources, and so is cheaper to watch along with those like it.
+        if is_nominated and not isinstance(unit, GroupUnit) and any(each.uncached for each in attempts):
+            # It waits for more than resources, and so is cheaper to watch along with the nominees like it.
+            self.key, misfit.to_start = (self.key, "nominated"), None
+        elif has_hold or misfit.outlasting:
+            self.key = unit  # What it waits for is its own, so that it stands for no other.
+        if misfit.heeds_every_node:
             misfit.to_start = None
 
     @property
@@ -142,6 +160,12 @@ class WakeConditions:
             )
         except PluginError:  # The attempt has just run the same filters, so this one is erratic.
             self.lacks_room = self.is_blocked = False
+
+    def could_use_any(self, rows: Rows) -> bool:
+        try:
+            return any(each.usable()[rows].any() for each in self._misfit.attempts)
+        except PluginError:
+            return False
 
     def merge(self, other: "WakeConditions") -> None:
         self.rejectors = self.rejectors | other.rejectors
@@ -170,7 +194,7 @@ class WakeConditions:
         for name in (self.rejectors | filters) & unit.framework.plugins.keys():
             plugin, hints = unit.framework.plugins[name], dict[str, Hint]()
             for event_name, hint in unit.framework.hints[name].items():
-                hints[event_name] = partial(call, "QueueingHint", plugin, hint)
+                hints[event_name] = partial(hinted, plugin, hint)
             if not plugin.is_built_in and events.ASSIGNED_POD_UPDATE in hints:
                 hints[POD_DETAIL_UPDATE] = hints[events.ASSIGNED_POD_UPDATE]
             if not plugin.is_built_in and plugin.reads is Reads.NODE_AND_PODS and name in self.rejectors:
@@ -178,16 +202,30 @@ class WakeConditions:
             for event_name, hint in hints.items():
                 for table in [every] * (name in self.rejectors) + [local] * (name in filters):
                     table.setdefault(event_name, {})[name] = hint
-        if unit.spec.required_topology and unit.follows_placed_members:
+        if unit.topology_keys and unit.follows_placed_members:
             # The members that are placed tie the rest to their domain only while they are in it.
             every.setdefault(events.ASSIGNED_POD_DELETE, {})["topology"] = _is_fellow_member
             for event_name in (events.NODE_UPDATE, events.NODE_DELETE):
                 every.setdefault(event_name, {})["topology"] = always
-        if unit.spec.required_topology:
-            local.setdefault(events.NODE_UPDATE, {})["topology"] = partial(
-                _changes_label, unit.spec.required_topology
-            )
+        if unit.topology_keys:
+            local.setdefault(events.NODE_UPDATE, {})["topology"] = partial(_changes_label, unit.topology_keys)
+        for table in (every, local) if (outlasting := self._misfit.outlasting) else ():
+            for event_name in (events.ASSIGNED_POD_UPDATE, events.ASSIGNED_POD_DELETE):
+                table.setdefault(event_name, {})["outlasting"] = lambda pod, event: (
+                    event.old.uid in outlasting
+                )
         return every, local
+
+    def _listen_for_harm(self) -> None:
+        """A reservation must end if a distant filter comes to rule it out: by the reverse of what helps."""
+        for plugin in {each for attempt in self._misfit.attempts for each in attempt.distant}:
+            hints = self._unit.framework.hints[plugin.name]
+            for event_name, opposite in _OPPOSITES.items():
+                if hint := hints.get(opposite):
+                    for table in (self._hints, self._local_hints):
+                        table.setdefault(event_name, {})[f"{plugin.name} in reverse"] = partial(
+                            _in_reverse, partial(hinted, plugin, hint), opposite
+                        )
 
     def _passes_beside(self, pod: Pod, event: ClusterEvent) -> bool:
         info = self._nodes.find(event.new.node_name)
@@ -196,14 +234,16 @@ class WakeConditions:
         )
 
     def _could_use(self, changes: Changes) -> bool:
-        unit, is_gang = self._unit, isinstance(self._unit, GangUnit)
+        unit, reserves = self._unit, self._unit.reserver is not None
+        if self._misfit.heeds_every_node:
+            return True
         if self.lacks_room and not changes.lasting:
             return False
         may_evict = self._preempts and self._policy.outranks_any_on(unit, changes.row_array)
         # Whatever turned a preemptor down, it is helped if a pod that it could not evict is now evictable.
         if not (self._wants_room or changes.node_added or (may_evict and changes.has_new_victims)):
             return False
-        if not self.rejectors or (is_gang and unit.spec.min_resources):
+        if not self.rejectors or (reserves and unit.spec.min_resources):
             return True
         hopeful = False
         for attempt in self._misfit.attempts:
@@ -212,12 +252,18 @@ class WakeConditions:
                 return True
             hopeful = hopeful or bool(might_pass.any())
         # The filters have just counted holds that may give way to this unit when its turn comes.
-        return hopeful and (may_evict or (is_gang and changes.lasting) or self._may_yield(unit, changes.rows))
+        return hopeful and (
+            may_evict or (reserves and changes.lasting) or self._may_yield(unit, changes.rows)
+        )
 
 
 def _is_fellow_member(pod: Pod, event: ClusterEvent) -> bool:
     return gang_key(pod) == gang_key(event.old)
 
 
-def _changes_label(key: str, pod: Pod, event: ClusterEvent) -> bool:
-    return bool(event.old.labels.get(key) != event.new.labels.get(key))
+def _changes_label(keys: list[str], pod: Pod, event: ClusterEvent) -> bool:
+    return any(event.old.labels.get(key) != event.new.labels.get(key) for key in keys)
+
+
+def _in_reverse(hint: Hint, name: str, pod: Pod, event: ClusterEvent) -> bool:
+    return hint(pod, ClusterEvent(name, event.new, event.old))

@@ -1,18 +1,25 @@
-"""A PodGroup's status, from its members and from what its last attempt found."""
+"""How far a gang has come, from its members and from what its last attempt found."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from muster.engine.decisions import Condition
-from muster.engine.gangs.membership import Gang
-from muster.engine.gangs.obstacles import WAITING_FOR_MEMBERS
-from muster.engine.gangs.quorum import Census, need
+from muster.engine.gangs.gang import Gang
+from muster.engine.gangs.quorum import Census, Headcount
 from muster.engine.holds.hold import Reservation
-from muster.objects.group import PodGroup
+from muster.objects.group import GangSpec, PodGroup, Progress
 from muster.objects.pod import Pod
+from muster.objects.quantity import CPU, describe, is_scalar
 from muster.objects.times import timestamp
 from muster.objects.wire import Json
 
-_ENDS = ("Finished", "Failed")
+
+class _Verdict(NamedTuple):
+    phase: str
+    is_scheduled: bool
+    reason: str
+    message: str
 
 
 @dataclass
@@ -32,29 +39,27 @@ class GroupStatus:
     now: float
 
     def status(self) -> Json | None:
-        """None while there is nothing to say but that the gang is in the queue."""
+        """In the group's dialect. None while there is nothing to say but that the gang is in the queue."""
         census = self.gang.census()
         finished = self._finished(census)
+        succeeded = sum(pod.phase == "Succeeded" for pod in finished)
         counts = {
-            "members": len(census.live) + sum(pod.phase == "Succeeded" for pod in finished),
-            "scheduled": len(census.placed) + sum(pod.phase == "Succeeded" for pod in finished),
+            "members": len(census.live) + succeeded,
+            "scheduled": len(census.placed) + succeeded,
             "running": sum(pod.phase == "Running" for pod in census.placed),
-            "succeeded": sum(pod.phase == "Succeeded" for pod in finished),
-            "failed": sum(pod.phase == "Failed" for pod in finished),
+            "succeeded": succeeded,
+            "failed": len(finished) - succeeded,
         }
         verdict = self._ended(census, counts) or self._started(census) or self._waiting(census)
         if verdict is None:
             return None
-        phase, is_scheduled, condition = verdict
-        if self.group.is_community:
-            return self._community(phase, condition, counts, census)
-        status = {"phase": phase, "reason": condition.reason, **counts}
-        if self.reservation:
-            status["reservation"] = self._reservation(self.reservation)
-        return status | {
-            "observedGeneration": self.group.generation,
-            "conditions": [self._condition(is_scheduled, condition)],
-        }
+        owners = sorted({f"{pod.namespace}/{pod.controller.name}" for pod in census.live if pod.controller})
+        progress = Progress(*verdict, counts, self._reservation(), owners, self.now)
+        return self.group.dialect.status(progress, self.group, self.previous)
+
+    @property
+    def _spec(self) -> GangSpec:
+        return self.gang.spec or self.group.spec
 
     def _finished(self, census: Census) -> list[Pod]:
         """The finished members of the current run or, if there is none, of the last.
@@ -64,73 +69,66 @@ class GroupStatus:
         members = [
             pod
             for pod in self.gang.members.values()
-            if not (pod.preempted_by or (pod.terminating and pod.phase == "Failed"))
+            if not (pod.preempted_by or (pod.terminating and pod.finished))
         ]
         newest = max(census.live or members, key=lambda pod: pod.created, default=None)
         controllers = {pod.controller for pod in (*census.live, *census.succeeded, newest) if pod}
         in_run = [pod for pod in members if pod.finished and pod.controller in controllers]
         return [pod for pod in in_run if pod.phase == "Failed"] + census.succeeded if census.live else in_run
 
-    def _ended(self, census: Census, counts: dict[str, int]) -> tuple[str, bool, Condition] | None:
+    def _ended(self, census: Census, counts: dict[str, int]) -> _Verdict | None:
         """An end stands while the members are deleted, until another run begins."""
-        if census.live:
+        if census.live or self.gang.controllers.will_go_on(self.gang.members.values()):
             return None
-        phase = self.previous.get("phase")
-        if counts["succeeded"] >= self.group.spec.min_member:
+        phase = self.group.dialect.ended.get(self.previous.get("phase", ""))
+        if counts["succeeded"] >= self._spec.min_member:
             phase = "Finished"
-        elif phase not in _ENDS and (counts["succeeded"] or counts["failed"]):
+        elif phase is None and (counts["succeeded"] or counts["failed"]):
             phase = "Failed" if counts["failed"] else "Finished"
-        if phase not in _ENDS:
+        if phase is None:
             return None
         message = (
             "the members have succeeded" if phase == "Finished" else "the members have ended, and some failed"
         )
-        return phase, True, Condition(phase, message)
+        return _Verdict(phase, True, phase, message)
 
-    def _started(self, census: Census) -> tuple[str, bool, Condition] | None:
-        spec = self.group.spec
-        if spec.fault or need(spec, census.counted).total:
+    def _started(self, census: Census) -> _Verdict | None:
+        spec = self._spec
+        if spec.fault or not (self.gang.has_shrunk or Headcount(spec, census.counted).has_quorum):
             return None
         running = [pod for pod in census.counted if pod.phase != "Pending"]
-        phase = "Scheduled" if need(spec, running).total else "Running"
-        message = f"{len(census.counted)} members are bound, of {spec.min_member} needed{self.remark}"
-        return phase, True, Condition("Scheduled", message)
+        phase = "Running" if self.gang.has_shrunk or Headcount(spec, running).has_quorum else "Scheduled"
+        others = "; their Job has seen others end" if census.written_off else ""
+        bound = len(census.placed) + len(census.succeeded)
+        message = f"{bound} members are bound, of {spec.min_member} needed{others}{self.remark}"
+        return _Verdict(phase, True, "Scheduled", message)
 
-    def _waiting(self, census: Census) -> tuple[str, bool, Condition] | None:
-        condition = self.condition
-        if condition is None:
+    def _waiting(self, census: Census) -> _Verdict | None:
+        if self.condition is None:
             return None
+        reason, message, _ = self.condition
         if census.placed:
-            bound = f"{len(census.counted)} of {self.group.spec.min_member} members are bound"
-            condition = Condition(condition.reason, f"{bound}; {condition.message}")
-        return "Scheduling" if self.is_under_way or census.placed else "Pending", False, condition
-
-    def _condition(self, is_scheduled: bool, condition: Condition) -> Json:
-        before: Json = next(
-            (each for each in self.previous.get("conditions", ()) if each["type"] == "Scheduled"), {}
+            holding = _holding(census.placed) if self.gang.is_broken else ""
+            message = (
+                f"{len(census.counted)} of {self._spec.min_member} members are bound{holding}; {message}"
+            )
+        return _Verdict(
+            "Scheduling" if self.is_under_way or census.placed else "Pending", False, reason, message
         )
-        since = before.get("lastTransitionTime") if before.get("status") == str(is_scheduled) else None
-        return {
-            "type": "Scheduled",
-            "status": str(is_scheduled),
-            "reason": condition.reason,
-            "message": condition.message,
-            "observedGeneration": self.group.generation,
-            "lastTransitionTime": since or timestamp(self.now),
-        }
 
-    def _reservation(self, hold: Reservation) -> Json:
+    def _reservation(self) -> Json | None:
+        if (hold := self.reservation) is None:
+            return None
         kept = {"since": timestamp(hold.period.since), "nodes": len(hold.rows)}
         return kept | ({"expectedStart": timestamp(hold.expected_start)} if hold.expected_start else {})
 
-    def _community(self, phase: str, condition: Condition, counts: dict[str, int], census: Census) -> Json:
-        """There, Pending means that too few pods exist, and no phase says that all are bound."""
-        if phase in ("Pending", "Scheduling", "Scheduled"):
-            phase = "Pending" if condition.reason == WAITING_FOR_MEMBERS else "Scheduling"
-        status: Json = {"phase": phase} | {key: counts[key] for key in ("running", "succeeded", "failed")}
-        owners = sorted({f"{pod.namespace}/{pod.controller.name}" for pod in census.live if pod.controller})
-        if occupied_by := ",".join(owners) or self.previous.get("occupiedBy"):
-            status["occupiedBy"] = occupied_by
-        if phase != "Pending":
-            status["scheduleStartTime"] = self.previous.get("scheduleStartTime") or timestamp(self.now)
-        return status
+
+def _holding(placed: list[Pod]) -> str:
+    """What they take of GPUs and the like, or else of CPU."""
+    totals: Counter[str] = Counter()
+    for pod in placed:
+        totals.update(dict(pod.requests.amounts))
+    names = sorted(filter(is_scalar, totals)) or [CPU] * (CPU in totals)
+    return (
+        f", and hold {', '.join(f'{describe(name, totals[name])} {name}' for name in names)}" if names else ""
+    )

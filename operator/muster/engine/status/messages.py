@@ -8,7 +8,7 @@ _NAMED_PODS = 3
 
 
 def kept_room(hold: Reservation) -> str:
-    start = f", for a start by {timestamp(hold.expected_start)}" if hold.expected_start else ""
+    start = f"; the start is estimated at {timestamp(hold.expected_start)}" if hold.expected_start else ""
     return f"Room has been kept on {len(hold.rows)} node(s) since {timestamp(hold.period.since)}{start}."
 
 

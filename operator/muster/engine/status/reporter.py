@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from muster.api.names import DEFAULT_SCHEDULER_NAME
+from muster.api.podgroup import WAITING_FOR_MEMBERS
 from muster.engine.binding.stage import BindingStage
 from muster.engine.decisions import Condition, Decisions, Event, ReportGroup, ReportPod
-from muster.engine.gangs.membership import Gang, Gangs
-from muster.engine.gangs.obstacles import GROUP_NOT_FOUND, WAITING_FOR_MEMBERS
+from muster.engine.gangs.gang import Gang
+from muster.engine.gangs.markers import marker_warning
+from muster.engine.gangs.membership import Gangs
+from muster.engine.gangs.obstacles import GROUP_NOT_FOUND
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.nominations import Nominations
 from muster.engine.pods import PendingPod, PendingPods
@@ -19,12 +22,15 @@ from muster.engine.timers import Timers
 from muster.engine.unit import GangUnit, Unit
 from muster.framework.runtime import Frameworks
 from muster.objects.group import PodGroup
+from muster.objects.pod import Pod
 from muster.objects.wire import Json
 from muster.state.cluster import Cluster
 
 _MAX_MESSAGE = 4096
 # A gang's pods arrive over a moment, and to tell each of them of every arrival would be quadratic.
 _ARRIVAL_SECONDS = 0.5
+# Members that are still missing after this long are worth a Warning.
+_NORMAL_START_SECONDS = 30.0
 # When only a gang's numbers change, its members are told at most this many times a second, in all.
 _MEMBER_WRITES_PER_SECOND = 20
 _MIN_RETELL_SECONDS = 2.0
@@ -44,6 +50,8 @@ class _GangRecord:
     """When the reason last changed."""
     told: Condition | None = None
     told_at: float = 0.0
+    warned: bool = False
+    """Whether the wait for members has had its Warning."""
     announced: bool = False
     """Whether the start of the current run has had its Event."""
     written: Json | None = None
@@ -119,8 +127,14 @@ class Reporter:
     def failed(self, unit: Unit, reason: str, message: str) -> None:
         if isinstance(unit, GangUnit):
             self.set_gang(unit.gang, Condition(reason, message), unit)
-        else:
-            self.set(unit.members[0], Condition(reason, message, self._nominations.node_of(unit.members[0])))
+            return
+        for member in unit.members:
+            if member.is_schedulable:
+                self.set(member, Condition(reason, message, self._nominations.node_of(member)))
+
+    def warn_of_markers(self, pod: Pod) -> None:
+        if (pod.labels or pod.annotations or pod.controller) and (event := marker_warning(pod, self._gangs)):
+            self._decisions.add(event)
 
     def set(self, pending: PendingPod, condition: Condition) -> None:
         self._conditions[pending] = condition._replace(message=condition.message[:_MAX_MESSAGE])
@@ -129,7 +143,7 @@ class Reporter:
     def set_gang(self, gang: Gang, condition: Condition | None, unit: Unit | None = None) -> None:
         record = self._records.setdefault(gang, _GangRecord())
         if not (condition and record.condition and record.condition.reason == condition.reason):
-            record.since = self._now()
+            record.since, record.warned = self._now(), False
         record.condition = condition and condition._replace(message=condition.message[:_MAX_MESSAGE])
         record.unit, record.fit_error = unit, None
         self.gang_changed(gang)
@@ -181,6 +195,7 @@ class Reporter:
                 self._timers.set(gang, due, partial(self.gang_changed, gang))
             else:
                 self._tell_members(gang, record)
+                self._warn_if_overdue(gang, record)
         pods, self._changed_pods = self._changed_pods, {}
         for pending in pods:
             if report := self._report(pending):
@@ -205,7 +220,9 @@ class Reporter:
         self._written[pending] = (condition, pod.resource_version)
         # A gang has one Event for each change. Its members have one only for each change of reason.
         compared = 1 if pod.uid in self._gangs.by_member else 2
-        if before is None or before[:compared] != condition[:compared]:
+        if condition.reason != WAITING_FOR_MEMBERS and (
+            before is None or before[:compared] != condition[:compared]
+        ):
             event = Event(
                 pod, "Warning", "FailedScheduling", "Scheduling", condition.message, pod.scheduler_name
             )
@@ -224,13 +241,29 @@ class Reporter:
             else 0.0
         )
 
+    def _warn_if_overdue(self, gang: Gang, record: _GangRecord) -> None:
+        """Every gang lacks members while it is being created, so only a long wait is a Warning."""
+        condition, due = record.condition, record.since + _NORMAL_START_SECONDS
+        if condition is None or condition.reason != WAITING_FOR_MEMBERS or record.warned:
+            return
+        pods = [each.pod for each in self._waiting_members(gang)]
+        if pods and self._now() < due:
+            self._timers.set(gang, due, partial(self.gang_changed, gang))
+        elif pods:
+            record.warned, name, message = True, pods[0].scheduler_name, condition.message
+            if gang.group:
+                self._decisions.add(
+                    Event(gang.group, "Warning", condition.reason, "Scheduling", message, name)
+                )
+            for pod in pods:
+                note = f"gang {gang.key}: {message}"
+                self._decisions.add(Event(pod, "Warning", "FailedScheduling", "Scheduling", note, name))
+
+    def _waiting_members(self, gang: Gang) -> list[PendingPod]:
+        return [each for uid in gang.members if (each := self._pods.by_uid.get(uid)) and each.is_schedulable]
+
     def _tell_members(self, gang: Gang, record: _GangRecord) -> None:
-        condition = record.condition
-        members = [
-            pending
-            for uid in gang.members
-            if (pending := self._pods.by_uid.get(uid)) and pending.is_schedulable
-        ]
+        condition, members = record.condition, self._waiting_members(gang)
         if condition is None or not members or self._binding.quorum_of(gang):
             return
         # A pod that lacks room is Unschedulable, whatever its gang does about that.
@@ -243,11 +276,13 @@ class Reporter:
             stored = members[0].pod.unscheduled
             was_told_before_restart = record.told is None and stored and stored.message == message
             record.told, record.told_at = condition, self._now()
+            if was_told_before_restart:
+                record.warned = members[-1].pod.created + _NORMAL_START_SECONDS <= self._now()
             if gang.group and not was_told_before_restart:
                 name = members[0].pod.scheduler_name
-                self._decisions.add(
-                    Event(gang.group, "Warning", condition.reason, "Scheduling", condition.message, name)
-                )
+                event = Event(gang.group, "Warning", condition.reason, "Scheduling", condition.message, name)
+                event.type = "Normal" if reason == WAITING_FOR_MEMBERS and not record.warned else "Warning"
+                self._decisions.add(event)
 
     def _report_group(self, gang: Gang, record: _GangRecord) -> None:
         group = gang.group
@@ -258,7 +293,9 @@ class Reporter:
         names = sorted({pod.scheduler_name for pod in gang.members.values()})
         served = [name for name in names if name in self._frameworks]
         condition = record.condition
-        if group.is_community and not served:
+        if not (
+            group.dialect.is_own or served or (not names and group.dialect.scheduler_name in self._frameworks)
+        ):
             return
         if names and not served:
             # Another instance may serve them. If so, it has the last word, since it will count a member.
@@ -269,9 +306,8 @@ class Reporter:
             )
         if cycle := self._binding.quorum_of(gang):
             condition = cycle.progress()
-        unknown = [
-            key for key in group.spec.preferred_topology if not self._cluster.nodes.label(key).codes.any()
-        ]
+        preferred = (gang.spec or group.spec).preferred_topology
+        unknown = [key for key in preferred if not self._cluster.nodes.label(key).codes.any()]
         # Every instance reports on a group without members, so each must start from what the others wrote.
         is_shared = not served and record.written_on is not group
         previous = group.status if is_shared else record.written or group.status
@@ -301,7 +337,7 @@ class Reporter:
         self._decisions.add(ReportGroup(group, status))
         # The watch may show every member bound before the last Binding has been answered.
         started = gang.started or status["phase"] in ("Scheduled", "Running")
-        if started != record.announced and status["phase"] not in ("Finished", "Failed"):
+        if started != record.announced and status["phase"] not in ("Finished", "Failed", "Completed"):
             record.announced = started
             if started and group.status.get("phase") not in ("Scheduled", "Running"):
                 note = f"The quorum of {group.spec.min_member} is bound"
@@ -311,6 +347,6 @@ class Reporter:
     def _is_news(self, status: Json, group: PodGroup, record: _GangRecord) -> bool:
         if record.written is None or (status == group.status and record.written_on is not group):
             return status != group.status
-        # What others write over a community group's status is left be, so as not to fight its controller.
-        overwritten = record.written_on is not group and not group.is_community and status != group.status
+        # What others write over another project's status is left be, so as not to fight its controller.
+        overwritten = record.written_on is not group and group.dialect.is_own and status != group.status
         return status != record.written or overwritten

@@ -15,6 +15,7 @@ from muster.api.profile import ProfileSpec
 from muster.api.releases import BASELINE, Release
 from muster.engine import Watched
 from muster.errors import UserError
+from muster.objects.dialects.table import parse_group
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
@@ -66,7 +67,7 @@ class Item:
             elif kind == ("v1", "Node"):
                 item.view = Node.parse(manifest)
             elif kind in ((API_VERSION, "PodGroup"), (COMMUNITY_API_VERSION, "PodGroup")):
-                item.view = PodGroup.parse(manifest)
+                item.view = parse_group(manifest)
         return item
 
     @property

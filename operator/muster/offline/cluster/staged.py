@@ -4,11 +4,12 @@ Offline they are created with the rest. That would hide a deadlock: a gang whose
 waits for the gang's own members never starts. So those pods, and all that wait for them, are left out.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from muster.objects.group import GangKey, GangSpec, PodGroup, gang_key
+from muster.objects.dialects.table import gang_key, gang_spec, group_in_force
+from muster.objects.group import GangKey, PodGroup
 from muster.objects.pod import Pod
 from muster.offline.workloads.expansion import Wait
 
@@ -19,19 +20,23 @@ def endless_waits(
     """Those of `waits`, which are by UID, that never end. Each cause of a wait gets a note."""
     members = {pod.uid: key for pod in pods if not pod.finished and (key := gang_key(pod))}
     awaited = _awaited_gangs(waits, members)
-    # muster's PodGroup wins over the community's of the same name.
-    specs = {group.key: group.spec for group in sorted(groups, key=lambda group: not group.is_community)}
+    declared: defaultdict[GangKey, list[PodGroup]] = defaultdict(list)
+    for group in groups:
+        declared[group.key].append(group)
     early: Counter[GangKey] = Counter()
-    staged = set()
+    staged: defaultdict[GangKey, list[Pod]] = defaultdict(list)
     for pod in pods:
         if key := members.get(pod.uid):
             if pod.uid in waits and key in awaited[waits[pod.uid]]:
-                staged.add(key)
+                staged[key].append(pod)
             else:
                 early[key] += 1
-            if key.controller_uid and key not in specs:
-                specs[key] = GangSpec.from_annotations(pod)
-    stuck = {key for key in staged if key in specs and early[key] < specs[key].min_member}
+    specs = {
+        key: spec
+        for key, late in staged.items()
+        if (spec := gang_spec(key, group_in_force(declared[key]), late))
+    }
+    stuck = {key for key, spec in specs.items() if early[key] < spec.min_member}
 
     endings = {wait.cause: "Here they are all created at once" for wait in waits.values()}
     endless = [wait for wait in waits.values() if awaited[wait] & stuck]

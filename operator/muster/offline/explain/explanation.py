@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from muster.engine import NOT_SERVED, WAITING_IN_PERMIT, Condition, Trace, Victim
 from muster.framework.attempt import Attempt
 from muster.framework.status import PluginError
-from muster.objects.group import gang_key
+from muster.objects.dialects.table import gang_key
 from muster.objects.pod import Pod
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.cluster.virtual import VirtualCluster

@@ -5,7 +5,8 @@ from functools import partial
 
 from muster.api.faults import quoted, suggestion
 from muster.errors import UserError
-from muster.objects.group import PodGroup, gang_key
+from muster.objects.dialects.table import gang_key
+from muster.objects.group import PodGroup
 from muster.objects.pod import Pod
 from muster.offline.cluster.owners import Owners
 from muster.offline.cluster.scenario import Scenario

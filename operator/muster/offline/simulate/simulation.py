@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from muster.engine import MAX_PERMIT_SECONDS, NOT_SERVED, Victim
 from muster.errors import UserError
-from muster.objects.group import gang_key
+from muster.objects.dialects.table import gang_key
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.offline.cluster import timing

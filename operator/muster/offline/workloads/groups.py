@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from muster.api.names import COMMUNITY_API_VERSION, MIN_MEMBER_ANNOTATION, POD_GROUP_LABEL
-from muster.objects.markers import VOLCANO_GROUP_ANNOTATION
+from muster.api.volcano import GROUP_ANNOTATION
 from muster.objects.quantity import amount, describe
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.expansion import Expansion, Made, owned
@@ -22,7 +22,7 @@ def add_community_group(expansion: Expansion, pods: Iterable[Made], spec: Json) 
 def add_volcano_group(expansion: Expansion, name: str, pods: list[Made], spec: Json) -> None:
     _add(expansion, "scheduling.volcano.sh/v1beta1", name, spec)
     for pod in pods:
-        pod.data["metadata"]["annotations"][VOLCANO_GROUP_ANNOTATION] = name
+        pod.data["metadata"]["annotations"][GROUP_ANNOTATION] = name
     if pods and not any(map(declares_a_gang, pods)):
         expansion.note(
             "relies on Volcano's PodGroup, which muster does not read: it binds the pods one by one"

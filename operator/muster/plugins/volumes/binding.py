@@ -26,7 +26,7 @@ from muster.framework import (
     events,
     unresolvable,
 )
-from muster.objects.group import gang_key
+from muster.objects.dialects.table import gang_key
 from muster.plugins.score_shape import Shape, ShapePoint, score_table
 from muster.plugins.volumes import objects, pre_bind
 from muster.plugins.volumes.base import VolumePlugin, added_or_updated, is_own_claim, is_relabelled

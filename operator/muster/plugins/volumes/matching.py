@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.framework import Mask, Pod, Vector
-from muster.objects.group import gang_key
+from muster.objects.dialects.table import gang_key
 from muster.plugins.volumes.affinity import allowed_topologies, reaching
 from muster.plugins.volumes.objects import Claim, claims_of
 from muster.plugins.volumes.scoring import Use

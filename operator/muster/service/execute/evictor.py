@@ -10,7 +10,7 @@ from muster.engine import Event, Evict, Nominee, ReportPod, Victim
 from muster.kube.client import Client
 from muster.kube.errors import ApiError
 from muster.kube.writer import Precedence, Writer
-from muster.objects.group import gang_key
+from muster.objects.dialects.table import gang_key
 from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
 from muster.service.core import Core, failure_of
@@ -49,14 +49,16 @@ class Evictor:
                 partial(self._try_deleting, refused), self._untried(evict, "delete", evict.victims)
             )
         if not (failures or evict.obsolete):
-            failures += await self._each(self._mark, evict.victims)
+            failures += await self._each(partial(self._mark, evict), evict.victims)
             if not failures:
-                undeleted = await self._each(self._delete, evict.victims)
+                undeleted = await self._each(partial(self._delete, evict), evict.victims)
                 survivors = [victim for victim, _ in undeleted]
                 failures += undeleted
         if failures:
             self._dry_runs.forget()
             log.warning("Preemption for %s failed: %s", evict.victims[0].preemptor.key, failures[0][1])
+        for event in () if survivors else evict.events:
+            self._statuses.record(event)
         if survivors:
             message = f"preemption failed: {failures[0][1]}" if failures else None
             self._core.tell(
@@ -112,12 +114,12 @@ class Evictor:
             else:
                 version = current.metadata.resource_version
 
-    async def _mark(self, victim: Victim) -> None:
+    async def _mark(self, evict: Evict, victim: Victim) -> None:
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": PREEMPTION_REASON,
-            "message": f"{victim.preemptor.scheduler_name}: preempting to accommodate a higher priority pod",
+            "message": f"{victim.preemptor.scheduler_name}: preempting {evict.purpose}",
             "observedGeneration": victim.pod.generation,
             "lastTransitionTime": timestamp(self._core.scheduler.now()),
         }
@@ -128,12 +130,12 @@ class Evictor:
             if error.status != 404 and await reread(self._client, victim.pod):
                 raise
 
-    async def _delete(self, victim: Victim) -> None:
+    async def _delete(self, evict: Evict, victim: Victim) -> None:
         pod, preemptor = victim.pod, victim.preemptor
         await delete_pod(self._client, pod)
-        # A successor that finishes an eviction may no longer know whom it was for.
         related = None if preemptor is pod else preemptor
-        note = f"Preempted {f'by pod {related.uid} ' if related else ''}on node {victim.node_name}"
+        by = f"by pod {related.uid} " if related else ""
+        note = f"Preempted {by}on node {victim.node_name}, {evict.purpose}"
         self._statuses.record(
             Event(pod, "Normal", "Preempted", "Preempting", note, preemptor.scheduler_name, related)
         )

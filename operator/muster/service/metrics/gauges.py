@@ -76,8 +76,8 @@ class Gauges(Collector):
         )
         yield _gauge(
             "muster_gangs_partly_bound",
-            "Gangs that have members bound and never had their quorum.",
-            {(): view.half_started_count},
+            "Gangs that are below their quorum, with members both bound and pending.",
+            {(): len(view.partly_bound())},
         )
         kept = [hold for hold in view.holds() if hold.kind == "Reservation"]
         yield _gauge("muster_reservations", "Gangs for which room is kept.", {(): len(kept)})

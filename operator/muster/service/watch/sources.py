@@ -11,6 +11,7 @@ from muster.kube.client import Client
 from muster.kube.reflector import Reflector
 from muster.kube.resources import TypeMeta
 from muster.objects import wire
+from muster.objects.dialects.table import parse_group
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
@@ -61,8 +62,8 @@ def informers(core: Core, client: Client, profiles: Profiles) -> list[Informer]:
         Informer(
             client,
             resources.POD_GROUPS,
-            lambda group: core.tell(lambda: scheduler.update_group(PodGroup.parse(group))),
-            lambda group: core.tell(lambda: scheduler.delete_group(PodGroup.parse(group))),
+            lambda group: core.tell(lambda: scheduler.update_group(parse_group(group))),
+            lambda group: core.tell(lambda: scheduler.delete_group(parse_group(group))),
         ),
     ]
 
@@ -86,7 +87,7 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
         core,
         lambda group: scheduler.update_group(_community(group)),
         lambda group: scheduler.delete_group(_community(group)),
-        partial(scheduler.sweep_groups, True),
+        partial(scheduler.sweep_groups, COMMUNITY_API_VERSION),
     )
     found: list[Reflector[Any]] = [
         Reflector(client, resources.NODES, wire.Node, nodes),
@@ -109,7 +110,7 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
 
 
 def _community(manifest: wire.Json) -> PodGroup:
-    return PodGroup.parse(manifest | {"apiVersion": COMMUNITY_API_VERSION})
+    return parse_group(manifest | {"apiVersion": COMMUNITY_API_VERSION})
 
 
 def _store(core: Core, change: Callable[[str, Any], None], kind: str, what: Any) -> None:

@@ -1,0 +1,1 @@
+"""The ways of declaring a gang, a module each. `table` lists them."""
