@@ -1,6 +1,7 @@
 """One pod's pass through a profile's filters and scores."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,7 +10,13 @@ from numpy.typing import NDArray
 
 from muster.framework.diagnosis import Diagnosis, Finding
 from muster.framework.handle import CycleState
-from muster.framework.planning import LikenessFilter, ResourceFilter
+from muster.framework.planning import (
+    AHEAD_OF_PARTNER,
+    ChoiceFilter,
+    LikenessFilter,
+    PartnerFilter,
+    ResourceFilter,
+)
 from muster.framework.plugin import MAX_NODE_SCORE, FilterPlugin, Plugin, Reads, ScorePlugin
 from muster.framework.runtime import Framework, Verdict, ask, call
 from muster.framework.status import SKIP, Code, PluginError, Rejection
@@ -29,6 +36,9 @@ class Attempt:
     on the node's pods. The answers of both are remembered, and the other filters are *uncached*. Those of
     them whose answer for this pod may depend on other nodes are *distant*. Methods raise PluginError.
     """
+
+    revisable: Sequence[ChoiceFilter] = ()
+    """The filters whose choices for other members of the unit may keep this one out needlessly."""
 
     def __init__(self, framework: Framework, pod: Pod, peers: Sequence[Pod] = ()) -> None:
         self.framework = framework
@@ -106,14 +116,14 @@ class Attempt:
             mask &= self._column("Filter", plugin, self._passes).values
         return mask
 
-    def feasible(self, within: Mask | None = None) -> NDArray[np.intp]:
+    def feasible(self, within: Mask | None = None, without: FilterPlugin | None = None) -> NDArray[np.intp]:
         with self.framework.timer(self.framework.name, "Filter"):
             mask = self.locally_feasible()
             if within is not None:
                 mask &= within
             rows = mask.nonzero()[0]
             for plugin in self.uncached:
-                if len(rows):
+                if len(rows) and plugin is not without:
                     rows = rows[self._passes(plugin, rows)]
         return rows
 
@@ -146,7 +156,7 @@ class Attempt:
                 hopeful &= ~(rejection.rows & rejection.unresolvable)
         return passes, hopeful
 
-    def capacity(self, rows: Rows, each_row: bool = False) -> Vector:
+    def capacity(self, rows: Rows, each_row: bool = False, without: Sequence[FilterPlugin] = ()) -> Vector:
         """For locally feasible rows, counts whose sum bounds how many pods like this one they can take.
 
         With `each_row`, every count is a bound for its own row, though the sum may be looser.
@@ -155,18 +165,30 @@ class Attempt:
         for plugin in self.filters:
             if each_row and not (plugin.capacity_bounds_each_row or plugin.reads is _NODE_AND_PODS):
                 continue
+            if plugin in without:
+                continue
             limit = call("Filter", plugin, plugin.capacity, self.state, self.pod, rows)
             if limit is not None:
                 np.minimum(counts, limit, out=counts)
         return counts
 
-    def choices(self, row: int) -> Mapping[str, Any]:
+    def choices(self, row: int, earlier: Mapping[str, Any] = NO_CHOICES) -> Mapping[str, Any]:
+        """What the pod takes on a node that it fits. A ChoiceFilter keeps an `earlier` choice if it can."""
         choices = {
             plugin.name: choice
             for plugin in self.uncached
-            if (choice := call("Filter", plugin, plugin.choose, self.state, self.pod, row)) is not None
+            if (choice := self._choose(plugin, row, earlier.get(plugin.name))) is not None
         }
         return choices or NO_CHOICES
+
+    def _choose(self, plugin: FilterPlugin, row: int, earlier: Any) -> Any:
+        if (
+            earlier is not None
+            and isinstance(plugin, ChoiceFilter)
+            and call("Filter", plugin, plugin.is_possible, self.state, self.pod, row, earlier)
+        ):
+            return earlier
+        return call("Filter", plugin, plugin.choose, self.state, self.pod, row)
 
     def diagnose(self) -> Diagnosis:
         present = self._nodes.present
@@ -222,6 +244,36 @@ class Attempt:
         for rejection in rejections[1:]:
             rejected = rejected | rejection.rows
         return ~rejected
+
+    # Partners
+
+    @cached_property
+    def partner_filter(self) -> PartnerFilter | None:
+        """The filter that lets the pod go only beside a partner, if any does."""
+        plugins = (each for each in self.uncached if isinstance(each, PartnerFilter) and each.is_built_in)
+        return next((each for each in plugins if each.needs_a_partner(self.pod)), None)
+
+    def needs(self, other: Pod) -> bool:
+        """Whether the other pod would be a partner."""
+        return self.partner_filter is not None and self.partner_filter.is_partner(self.pod, other)
+
+    def beside(self, rows: Mask) -> Mask:
+        """Where the pod could go if its partners were on these rows."""
+        return self.partner_filter.beside(self.pod, rows) if self.partner_filter else self._nodes.present
+
+    @contextmanager
+    def ahead_of_partner(self) -> Iterator[None]:
+        """Within the block, the filters assume that a partner will follow. `has_partner` tells if one has."""
+        if not self.needs(self.pod):
+            self.state[AHEAD_OF_PARTNER] = True
+        try:
+            yield
+        finally:
+            self.state.pop(AHEAD_OF_PARTNER, None)
+
+    def has_partner(self, row: int) -> bool:
+        plugin = self.partner_filter
+        return plugin is None or self.needs(self.pod) or plugin.has_partner(self.pod, row)
 
     # Scoring
 
@@ -300,7 +352,7 @@ class Attempt:
 
 
 def compare(attempts: Sequence[Attempt]) -> None:
-    """Let the uncached filters say how alike the pods of one unit are, and for which they are not distant."""
+    """Let the uncached filters say how alike the pods of one unit are, and how they bear on each other."""
     for plugin in dict.fromkeys(plugin for attempt in attempts for plugin in attempt.uncached):
         if isinstance(plugin, LikenessFilter) and plugin.is_built_in:
             concerned = [each for each in attempts if plugin in each.uncached]
@@ -309,6 +361,11 @@ def compare(attempts: Sequence[Attempt]) -> None:
                 attempt.likeness[plugin] = key
                 if is_local:
                     attempt.distant = [each for each in attempt.distant if each is not plugin]
+        if isinstance(plugin, ChoiceFilter) and plugin.is_built_in and len(attempts) > 1:
+            concerned = [each for each in attempts if plugin in each.uncached]
+            if call("Filter", plugin, plugin.choices_matter, [each.pod for each in concerned]):
+                for attempt in concerned:
+                    attempt.revisable = (*attempt.revisable, plugin)
 
 
 def cache_key(plugin: Plugin, pod: Pod) -> Hashable:

@@ -10,7 +10,6 @@ from muster.framework import (
     SKIP,
     ClusterEvent,
     CycleState,
-    FilterPlugin,
     Handle,
     Hint,
     Mask,
@@ -28,8 +27,10 @@ from muster.framework import (
     always,
     events,
 )
+from muster.framework.planning import AHEAD_OF_PARTNER, PartnerFilter
 from muster.plugins.base import BuiltInPlugin
 from muster.state.affinity import PlacedTerms, TermGroup, TopologyKeys, terms_of
+from muster.state.arrays import only
 from muster.state.counts import PodCounts, RowCounts
 
 REASON_AFFINITY = "node(s) didn't match pod affinity rules"
@@ -47,7 +48,7 @@ class InterPodAffinityArgs(Model):
     """Skip scoring for a pod that has no preferred terms of its own."""
 
 
-class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, PartnerFilter, PreScorePlugin, ScorePlugin):
     """Draws a pod to, or keeps it from, the domains of other pods, by its terms and by theirs."""
 
     Args = InterPodAffinityArgs
@@ -95,10 +96,27 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
 
     def filter(self, state: CycleState, pod: Pod, rows: Rows) -> Iterator[Rejection]:
         if terms_of(pod).attracting_keys:
-            yield Rejection(REASON_AFFINITY, ~self._attracted(pod, rows), unresolvable=True)
+            yield Rejection(
+                REASON_AFFINITY, ~self._attracted(pod, rows, AHEAD_OF_PARTNER in state), unresolvable=True
+            )
         yield from self._repelled(pod, rows)
 
-    def _attracted(self, pod: Pod, rows: Rows) -> Mask:
+    def needs_a_partner(self, pod: Pod) -> bool:
+        return bool(terms_of(pod).attracting_keys)
+
+    def is_partner(self, pod: Pod, other: Pod) -> bool:
+        return bool(self._counts.count(terms_of(pod).attracting, other))
+
+    def beside(self, pod: Pod, rows: Mask) -> Mask:
+        mask = self.nodes.present.copy()
+        for key in terms_of(pod).attracting_keys:
+            mask &= key in self._topology_keys and self._nearby(key, rows, slice(None)) > 0
+        return mask
+
+    def has_partner(self, pod: Pod, row: int) -> bool:
+        return bool(self._attracted(pod, only(row))[0])
+
+    def _attracted(self, pod: Pod, rows: Rows, is_ahead: bool = False) -> Mask:
         terms = terms_of(pod)
         if not all(key in self._topology_keys for key in terms.attracting_keys):
             return self.nodes.full(rows, False)
@@ -107,7 +125,7 @@ class InterPodAffinity(BuiltInPlugin, PreFilterPlugin, FilterPlugin, PreScorePlu
         is_first = not any(totals.any() for _, totals in by_key) and self._counts.count(terms.attracting, pod)
         mask = self.nodes.full(rows, True)
         for domains, totals in by_key:
-            mask &= (domains.codes[rows] if is_first else totals[domains.codes[rows]]) > 0
+            mask &= (domains.codes[rows] if is_first or is_ahead else totals[domains.codes[rows]]) > 0
         return mask
 
     def _repelled(self, pod: Pod, rows: Rows) -> Iterator[Rejection]:

@@ -2,7 +2,8 @@
 
 import time
 from bisect import insort
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -79,7 +80,7 @@ class Inventory(Index):
         parts: list[tuple[Pool, Reach]] = [(pool, name) for pool in self._local.get(name, ())]
         own = len(parts)
         for terms, pools in self._shared.items():
-            parts += [(pool, terms) for pool in pools] if self._reach(terms)[row] else []
+            parts += [(pool, terms) for pool in pools] if self.reach(terms)[row] else []
         offers = [offer for pool, reach in parts for offer in pool.by_reach[reach]]
         if len(parts) > own:
             offers.sort(key=lambda offer: (offer.pool.rank, offer.position))
@@ -117,7 +118,7 @@ class Inventory(Index):
 
     def total_room(self, criteria: Criteria, rows: Rows) -> int:
         """A device counts once, however many of the rows reach it."""
-        reached = (terms for terms in self._shared if self._reach(terms)[rows].any())
+        reached = (terms for terms in self._shared if self.reach(terms)[rows].any())
         shared = (self._count(criteria, self._shared[terms], terms) for terms in reached)
         room = Supply._fields.index("room")
         return int(self._local_counts(criteria)[rows, room].sum()) + sum(each[room] for each in shared)
@@ -141,6 +142,17 @@ class Inventory(Index):
             # A second holder frees nothing, but it changes who would have to go.
             if offer and (is_felt or offer.affected != (here,)):
                 self._touch(offer.affected, row)
+
+    @contextmanager
+    def lacking(self, holdings: Sequence[Holding]) -> Iterator[None]:
+        """Within the block, `usage` is without these holdings. No count may be asked for meanwhile."""
+        for holding in holdings:
+            self.usage.change(holding, self._offers.get(holding.device), -1)
+        try:
+            yield
+        finally:
+            for holding in holdings:
+                self.usage.change(holding, self._offers.get(holding.device), 1)
 
     def touch(self, holdings: Iterable[Holding]) -> None:
         for offer in filter(None, (self._offers.get(holding.device) for holding in holdings)):
@@ -169,7 +181,7 @@ class Inventory(Index):
     def _count_shared(self, criteria: Criteria, rows: Rows) -> Vector:
         counts = np.zeros((len(self._nodes.present[rows]), len(Supply._fields)), np.int64)
         for terms, pools in self._shared.items():
-            counts[self._reach(terms)[rows]] += self._count(criteria, pools, terms)
+            counts[self.reach(terms)[rows]] += self._count(criteria, pools, terms)
         return counts
 
     def _count(self, criteria: Criteria, pools: Iterable[Pool], reach: Reach) -> tuple[int, ...]:
@@ -198,7 +210,7 @@ class Inventory(Index):
                         more_room += room - 1
         return matching, free, free + more_room, divisible, irregular
 
-    def _reach(self, terms: _Terms) -> Mask:
+    def reach(self, terms: _Terms) -> Mask:
         if terms is None:
             return self._nodes.present
         select = partial(self._nodes.matching_terms, terms)

@@ -1,9 +1,10 @@
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import field_validator
 
 from muster.api.releases import Behaviour
@@ -37,7 +38,7 @@ from muster.framework import (
     unresolvable,
     unschedulable,
 )
-from muster.framework.planning import Likeness, LikenessFilter
+from muster.framework.planning import ChoiceFilter, Likeness, LikenessFilter, Revision
 from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources import conditions
 from muster.plugins.dynamic_resources.allocation import Allocation
@@ -49,9 +50,11 @@ from muster.plugins.dynamic_resources.inventory import Inventory
 from muster.plugins.dynamic_resources.ledger import NAME, Choice, Claim, Ledger
 from muster.plugins.dynamic_resources.pod_claims import REASON_ELSEWHERE, Case, PodClaims
 from muster.plugins.dynamic_resources.references import NotReady, claim_names, references
+from muster.plugins.dynamic_resources.revision import Reviser
 from muster.plugins.dynamic_resources.strays import Strays
 from muster.plugins.dynamic_resources.writes import API_VERSION, MAX_CONSUMERS, ClaimChanged, ClaimWriter
 from muster.state.arrays import only
+from muster.state.placement import Placement
 
 REASON_IN_USE = "resourceclaim in use"
 
@@ -93,6 +96,7 @@ class DynamicResources(
     PreEnqueuePlugin,
     PreFilterPlugin,
     LikenessFilter,
+    ChoiceFilter,
     PostFilterPlugin,
     PreScorePlugin,
     ScorePlugin,
@@ -120,6 +124,7 @@ class DynamicResources(
         self._demands = self.cluster.index(Demands)
         self._strays = self.cluster.index(Strays)
         self._allocator = Allocator(self.cluster, min(args.filter_timeout or np.inf, MAX_SEARCH_SECONDS))
+        self._reviser = Reviser(self.cluster, self._allocator)
         if handle.release.has(Behaviour.SKIP_INCOMPLETE_POOLS):
             self._inventory.skip_incomplete_pools()
         if handle.release.has(Behaviour.DEVICES_AS_EXTENDED_RESOURCES):
@@ -228,6 +233,21 @@ class DynamicResources(
         [(_, allocated, needs, _)] = state[self].claims.cases(only(row))
         found = self._allocator.allocate(needs, row) if needs else []
         return allocated | dict(zip((need.claim for need in needs), found, strict=True)) or None
+
+    def choices_matter(self, pods: Sequence[Pod]) -> bool:
+        try:
+            return self._reviser.can_help({each for pod in pods for each in self._claims_of(pod).demands()})
+        except NotReady:
+            return True  # The others may make a quorum without that pod.
+
+    def is_possible(self, state: CycleState, pod: Pod, row: int, choice: Choice) -> bool:
+        return self in state and self._reviser.is_possible(state[self].claims, row, choice)
+
+    def revisions(
+        self, state: CycleState, pod: Pod, rows: NDArray[np.intp], fellows: Collection[Placement]
+    ) -> Iterator[Revision]:
+        if self in state:
+            yield from self._reviser.revisions(state[self].claims, rows, fellows)
 
     def capacity(self, state: CycleState, pod: Pod, rows: Rows) -> Vector | None:
         limits = None
@@ -342,7 +362,8 @@ def _certain(needs: Sequence[Need]) -> Counter[Criteria]:
     """The fewest free devices of each sort that the claims take, wherever the pod goes."""
     counts: Counter[Criteria] = Counter()
     for need in needs:
-        for request, *others in need.demand.requests:
-            if not (others or request.criteria.admin_access):
-                counts[request.criteria] += request.count or 1
+        for options in need.demand.requests:
+            criteria = options[0].criteria
+            if not criteria.admin_access and all(each.criteria == criteria for each in options):
+                counts[criteria] += min(each.count or 1 for each in options)
     return counts

@@ -93,6 +93,10 @@ class PodClaims:
         """Evaluates the selectors of all that the pod may need. Raises AllocationError."""
         self._allocator.prepare(self.sort()[1] + self._extended_needs())
 
+    def demands(self) -> list[Demand]:
+        """Of all that the pod may need on any node."""
+        return [need.demand for need in self.sort()[1] + self._extended_needs()]
+
     def sort(self) -> tuple[dict[Claim, Allocation], list[Need]]:
         """Of the claims that the pod names, those that have devices just now, and the others."""
         allocated, needs = {}, []

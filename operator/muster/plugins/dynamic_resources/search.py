@@ -77,7 +77,7 @@ class Search:
         candidates: list[Pick] = []
         # The last request keeps the first devices that it finds, unless something else has a say.
         enough = request.count if is_last and not request.constraints else None
-        for offer in self._offers:
+        for offer in self._offers_for(claim, request):
             verdict = criteria.selection.verdict(offer.traits)
             if verdict is False:
                 continue
@@ -102,6 +102,12 @@ class Search:
                 return []
         return candidates
 
+    def _offers_for(self, claim: int, request: Request) -> list[Offer]:
+        return self._offers
+
+    def _is_overdue(self) -> bool:
+        return time.monotonic() > self._deadline
+
     def _is_free(self, claim: int, request: Request, offer: Offer) -> bool:
         is_shared = offer.traits.allow_multiple_allocations
         if request.criteria.admin_access:
@@ -115,7 +121,7 @@ class Search:
         if len(candidates) < count:
             return False
         claim, request = self._steps[step][0], candidates[0].request
-        if time.monotonic() > self._deadline:
+        if self._is_overdue():
             raise TimedOut(claim, request, "timed out trying to allocate devices")
         for position in request.constraints:
             candidates = self._meeting(claim, position, candidates)
