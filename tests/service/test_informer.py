@@ -183,8 +183,22 @@ def test_an_optional_kind_is_empty_until_it_can_be_listed_which_is_said_once(err
     async def scenario(rig):
         await rig.lists(error)
         assert rig.informer.synced.is_set() and not rig.informer.served.is_set()
+        assert not caplog.records
+        rig.informer.absence.announce()
         await rig.lists(error)
         await rig.lists([stored("a", 1)])
 
     assert play(scenario, optional=True) == ["update a@1"]
     assert len(caplog.records) == 1
+
+
+def test_an_optional_kind_that_appears_during_the_start_is_not_called_absent(caplog):
+    caplog.set_level("INFO", "muster")
+
+    async def scenario(rig):
+        await rig.lists(NOT_SERVED)
+        await rig.lists([stored("a", 1)])
+        rig.informer.absence.announce()
+
+    assert play(scenario, optional=True) == ["update a@1"]
+    assert not caplog.records

@@ -153,8 +153,11 @@ class Informer:
                 self.absence.note(self.resource, error)
             elif was_served:
                 log.warning("%s", explain(error, self.resource))
+            else:
+                self.absence.revise(error)
             self.served.clear()
             return [], self._listed_version
+        self.absence.revise(None)
         self.served.set()
         return found.items or [], int(found.metadata["resourceVersion"])
 
