@@ -22,7 +22,8 @@ from muster.service.watch.profiles import Profiles
 
 T = TypeVar("T")
 
-_OPTIONAL_GROUPS = ("resource.k8s.io/",)
+_OPTIONAL_GROUPS = ("resource.k8s.io/", "batch/")
+"""A server may not serve devices, and an earlier release's RBAC does not cover Jobs."""
 
 
 class _Sink(Generic[T]):
