@@ -72,6 +72,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    # Its CRD has no status subresource, so the status is patched on the object itself.
+    verbs: [get, list, watch, patch]
 
   # Checking who asks for /metrics.
   - apiGroups: [authentication.k8s.io]

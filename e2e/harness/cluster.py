@@ -15,12 +15,8 @@ from muster.kube.errors import ApiError
 from muster.sandbox.install import for_each
 from tests.builders import pod
 
-# A bare "PodGroup" is muster's; the community's is `resources.COMMUNITY_POD_GROUPS`.
-BY_KIND = {
-    each.kind: each
-    for each in vars(resources).values()
-    if isinstance(each, resources.Resource) and each != resources.COMMUNITY_POD_GROUPS
-}
+# A bare "PodGroup" is muster's. For another project's, pass its Resource.
+BY_KIND = {each.kind: each for each in resources.KNOWN.values()} | {"PodGroup": resources.POD_GROUPS}
 POLL_SECONDS = 0.05
 SHOWN = 40
 

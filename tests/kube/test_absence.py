@@ -62,6 +62,26 @@ def test_a_slow_start_tells_only_what_is_still_true(statuses, levels, caplog, mo
     assert [record.levelname for record in caplog.records] == levels
 
 
+@pytest.mark.parametrize(
+    ("statuses", "told"), [([200], [True]), ([403, 403], [False]), ([404, 403, 200], [False, True])]
+)
+def test_whether_the_kind_is_served_is_told_before_the_start_and_at_each_change(statuses, told, monkeypatch):
+    heard = []
+
+    async def start():
+        server = Server(statuses)
+        watcher = Reflector(server, COMMUNITY_POD_GROUPS, dict, server, optional=True, on_served=heard.append)
+        running = asyncio.create_task(watcher.run())
+        await watcher.synced.wait()
+        assert heard
+        await asyncio.wait_for(server.has_answered_all.wait(), 10)
+        running.cancel()
+
+    monkeypatch.setattr(reflector, "_POLL_SECONDS", 0)
+    asyncio.run(start())
+    assert heard == told
+
+
 @pytest.mark.parametrize(("status", "levels"), [(404, []), (403, ["WARNING"])])
 def test_device_taint_rules_are_mentioned_only_if_forbidden(status, levels, caplog):
     caplog.set_level(logging.INFO)

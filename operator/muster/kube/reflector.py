@@ -107,7 +107,8 @@ class Reflector(Generic[T]):
 
     An `optional` kind that is not served, or is forbidden, counts as empty and is polled for. One that may be
     listed but not watched is listed again and again. The server is asked to end each watch after about
-    `watch_seconds`, so one that is quiet for longer is dead.
+    `watch_seconds`, so one that is quiet for longer is dead. `on_served` is told whether the kind could be
+    listed, each time that the sink has had a whole list or an empty one in its place.
     """
 
     def __init__(
@@ -119,6 +120,7 @@ class Reflector(Generic[T]):
         *,
         field_selector: str | None = None,
         optional: bool = False,
+        on_served: Callable[[bool], object] = lambda _: None,
         watch_seconds: int = 20,
     ) -> None:
         self.kind = KNOWN.get(kind, kind) if isinstance(kind, TypeMeta) else kind
@@ -130,6 +132,7 @@ class Reflector(Generic[T]):
         self._sink = sink
         self._selector = field_selector or ""
         self._optional = optional
+        self._on_served = on_served
         self._watch_seconds = watch_seconds
         self._version = ""  # Where the next watch starts; empty when a list must come first.
         self._slice_ends = 0.0
@@ -254,6 +257,7 @@ class Reflector(Generic[T]):
         self._version = version
         self.served = bool(version)
         self._sink.listed(uids)
+        self._on_served(self.served)
         self.synced.set()
 
     async def _watch(self) -> None:

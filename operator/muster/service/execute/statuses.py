@@ -64,21 +64,38 @@ class StatusWriter:
     def report_group(self, report: ReportGroup) -> None:
         group = report.group
         resource = for_kind(group.api_version, "PodGroup")
-        self.replace(resource, group.key.namespace, group.key.name, group.uid, report.status)
+        subresource = "status" if group.dialect.has_status_subresource else None
+        self.replace(resource, group.key.namespace, group.key.name, group.uid, report.status, subresource)
 
-    def replace(self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json) -> None:
-        """Write the whole status of the object that has this UID."""
-        self._submit(namespace, uid, partial(self._replace, resource, namespace, name, uid, status))
+    def replace(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        name: str,
+        uid: str,
+        status: Json,
+        subresource: str | None = "status",
+    ) -> None:
+        """Write the whole status of the object that has this UID, and nothing else of it."""
+        self._submit(
+            namespace, uid, partial(self._replace, resource, namespace, name, uid, status, subresource)
+        )
 
     async def _replace(
-        self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json
+        self,
+        resource: Resource,
+        namespace: str | None,
+        name: str,
+        uid: str,
+        status: Json,
+        subresource: str | None,
     ) -> None:
         # A merge would keep stale keys, and without the test it could land on the object's successor.
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
         ]
-        path, content_type = resource.path(namespace, name, "status"), PATCH_CONTENT_TYPES["json"]
+        path, content_type = resource.path(namespace, name, subresource), PATCH_CONTENT_TYPES["json"]
         try:
             await self._client.request("PATCH", path, patch, content_type=content_type, accept=METADATA_ONLY)
         except ApiError as error:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Container
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from muster.api.names import COMMUNITY_API_VERSION
 from muster.kube import resources
 from muster.kube.client import Client
 from muster.kube.reflector import Reflector
 from muster.kube.resources import TypeMeta
 from muster.objects import wire
-from muster.objects.dialects.table import parse_group
+from muster.objects.dialects.table import DIALECTS, parse_group
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
@@ -84,16 +83,10 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
         lambda node: scheduler.delete_node(node.metadata.name),
         scheduler.sweep_nodes,
     )
-    groups = _Sink[wire.Json](
-        core,
-        lambda group: scheduler.update_group(_community(group)),
-        lambda group: scheduler.delete_group(_community(group)),
-        partial(scheduler.sweep_groups, COMMUNITY_API_VERSION),
-    )
     found: list[Reflector[Any]] = [
         Reflector(client, resources.NODES, wire.Node, nodes),
         Reflector(client, resources.PODS, wire.Pod, pods),
-        Reflector(client, resources.COMMUNITY_POD_GROUPS, wire.Json, groups, optional=True),
+        *(_foreign_groups(core, client, each.api_version) for each in DIALECTS.values() if not each.is_own),
     ]
     # The built-in plugins cannot decide without their kinds. Any other may belong to a plugin that is off.
     required = {
@@ -110,8 +103,27 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
     return found
 
 
-def _community(manifest: wire.Json) -> PodGroup:
-    return parse_group(manifest | {"apiVersion": COMMUNITY_API_VERSION})
+def _foreign_groups(core: Core, client: Client, api_version: str) -> Reflector[wire.Json]:
+    """The reflector of another project's PodGroups, whose CRD may come and go."""
+    scheduler = core.scheduler
+
+    def parse(manifest: wire.Json) -> PodGroup:
+        return parse_group(manifest | {"apiVersion": api_version})
+
+    sink = _Sink[wire.Json](
+        core,
+        lambda group: scheduler.update_group(parse(group)),
+        lambda group: scheduler.delete_group(parse(group)),
+        partial(scheduler.sweep_groups, api_version),
+    )
+    return Reflector(
+        client,
+        resources.for_kind(api_version, "PodGroup"),
+        wire.Json,
+        sink,
+        optional=True,
+        on_served=partial(core.tell, scheduler.set_readable, api_version),
+    )
 
 
 def _store(core: Core, change: Callable[[str, Any], None], kind: str, what: Any) -> None:
