@@ -1,7 +1,8 @@
 """Nodes and pods for scenarios. A slot is one GPU, and a pod takes one unless it says otherwise."""
 
-from muster.api.names import EXPECTED_RUNTIME_ANNOTATION, MIN_MEMBER_ANNOTATION
-from tests.builders import HOSTNAME, node, pod, pod_group
+from muster.api.names import COMMUNITY_API_VERSION, EXPECTED_RUNTIME_ANNOTATION, GROUP, MIN_MEMBER_ANNOTATION
+from muster.objects.ranks import JOB_INDEX_LABEL
+from tests.builders import HOSTNAME, manifest, node, pod, pod_group
 from tests.world import members, owned_by
 
 HIGH = 100
@@ -57,3 +58,38 @@ def enabling(*plugins):
     """World's arguments for a profile that has these plugins too."""
     enabled = [{"name": plugin.name} for plugin in plugins]
     return {"plugins": plugins, "profiles": {"muster": {"plugins": {"multiPoint": {"enabled": enabled}}}}}
+
+
+def ranked(name, ranks, kind="Job", label=JOB_INDEX_LABEL, labels=None, prefix=None, **fields):
+    """Pods of one controller, each with its index."""
+    pods = [
+        pod(f"{prefix or name}-{rank}", **{"gpus": 1} | fields, labels={label: str(rank)} | (labels or {}))
+        for rank in ranks
+    ]
+    return owned_by(name, *pods, kind=kind)
+
+
+def controller(name, kind="Job", status=None, annotations=None, **spec):
+    """What `owned_by` refers to."""
+    version = "batch/v1" if kind == "Job" else "apps/v1"
+    made = manifest(version, kind, name, "default", annotations=annotations, spec=spec, status=status or {})
+    made["metadata"]["uid"] = name
+    return made
+
+
+def declared(**values):
+    """Annotations of muster's, as in `declared(min_member=4)`."""
+    return {f"{GROUP}/{key.replace('_', '-')}": str(value) for key, value in values.items()}
+
+
+def racks(*sizes, **fields):
+    """Slots in the racks a, b, c and so on, named a0, a1, b0."""
+    return [
+        each
+        for rack, size in zip("abcdef", sizes, strict=False)
+        for each in slots(size, rack, rack=rack, **fields)
+    ]
+
+
+def community(name, minimum, **spec):
+    return pod_group(name, minimum, **spec) | {"apiVersion": COMMUNITY_API_VERSION}

@@ -3,10 +3,11 @@
 import pytest
 
 from muster.objects.times import timestamp
-from tests.builders import ZONE, node, pod
-from tests.engine.cast import HIGH, batch, gang, rules, running, slots
+from tests.builders import ZONE, node, pod, pod_group
+from tests.device_builders import device_class, release_claims, request, resource_slice, with_own_claim
+from tests.engine.cast import HIGH, batch, declared, gang, near, rules, running, slots
 from tests.engine.leaks import assert_nothing_is_left
-from tests.world import START, World
+from tests.world import START, World, members
 
 
 def draining(runtime=None, **arguments):
@@ -195,3 +196,52 @@ def test_started_equals_that_each_lose_half_wait_until_one_is_deleted():
     world.add(*(pod(f"{name}-2", gpus=1, group=name) for name in "xy")).advance(5000)
     assert (list(world.bound()), world.evicted) == (["x-0", "y-0"], [])
     assert list(world.delete("y-0", "y-2").bound()) == ["x-0", "x-2"]
+
+
+def edited(manifest, **annotations):
+    manifest["metadata"]["annotations"] |= declared(**annotations)
+    return manifest
+
+
+def test_a_backfiller_cannot_escape_by_declaring_a_later_end():
+    world = draining(runtime=1000).add(batch("filler", 100))
+    world.add(edited(world.get("filler"), expected_runtime_seconds=50_000))
+    assert world.advance(700).end("old-0").evicted == ["filler"]
+
+
+def test_an_edit_of_a_runtime_moves_the_expected_start():
+    world = draining(runtime=1000)
+    world.add(edited(world.get("old-0"), expected_runtime_seconds=2000))
+    assert world.status("g")["reservation"]["expectedStart"] == timestamp(START + 2000)
+
+
+def test_a_reservation_that_ran_out_under_an_earlier_leader_lapses():
+    world = draining(profiles=rules(maxReservationSeconds=1000)).add(batch("lone"))
+    world.now += 1000
+    assert world.restart().bound("lone")
+
+
+def test_a_stored_time_that_is_no_time_is_ignored():
+    world = draining()
+    world.status("g")["reservation"]["since"] = "2027-01-15T23:59:60Z"
+    assert world.restart().status("g")["reservation"]["since"] == timestamp(world.now)
+
+
+def test_a_reservation_ends_when_the_pod_that_its_gang_must_be_near_is_gone():
+    waiting = gang("g", 2, affinity=near({"app": "cache"}, ZONE))
+    cache = [node("cpus", zone="z"), pod("cache", node="cpus", labels={"app": "cache"})]
+    world = World(*slots(2, zone="z"), *cache, *running("old", 1, batch), *waiting).advance(300)
+    assert not world.add(batch("lone")).bound("lone")
+    assert world.delete("cache").bound("lone")
+
+
+def test_a_reservation_that_waits_for_devices_is_not_retried_for_a_moment_that_has_passed():
+    def claiming(*pods):
+        return [each for one in pods for each in with_own_claim(one, request(1))]
+
+    nodes = [each for at in "ab" for each in (node(at), resource_slice(at, 1))]
+    world = World(device_class(), *nodes, *claiming(batch("old", gpus=0)))
+    world.add(pod_group("g", 2), *claiming(*members("g", 2, priority=HIGH, preemptionPolicy="Never")))
+    attempts = world.advance(290).end("old").attempts
+    assert world.advance(20).attempts <= attempts + 1
+    assert len(release_claims(world).bound("g")) == 2

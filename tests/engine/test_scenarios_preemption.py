@@ -1,6 +1,8 @@
+import pytest
+
 from muster.framework import PermitPlugin, wait
-from tests.builders import GPU, node, pod
-from tests.engine.cast import HIGH, enabling, gang, placed_gang, running, slots
+from tests.builders import GPU, ZONE, node, pod
+from tests.engine.cast import HIGH, away_from, enabling, gang, placed_gang, running, slots
 from tests.world import World
 
 
@@ -64,3 +66,34 @@ def test_a_victim_that_outstays_its_grace_period_is_named_and_another_is_tried()
     assert len(world.advance(2).evicted) == 3
     assert f"The grace period of default/{blocker} has ended" in world.gang_message("g")
     assert len(world.delete(world.evicted[2]).bound("g")) == 2
+
+
+@pytest.mark.parametrize("bystanders", [0, 20])
+def test_a_gang_evicts_what_repels_it_from_every_node_of_a_zone(bystanders):
+    nodes = [node(name, gpus=2, zone="z") for name in "ab"]
+    others = [pod(f"other-{index}", node="ab"[index % 2]) for index in range(bystanders)]
+    low = [pod(f"low-{name}", gpus=1, node=name, labels={"app": "low"}) for name in "ab"]
+    elsewhere = [node("c", zone="y"), pod("low-c", node="c", labels={"app": "low"})]
+    high = gang("g", 2, priority=HIGH, affinity=away_from({"app": "low"}, ZONE))
+    world = World(*nodes, *others, *low, *elsewhere, *high)
+    assert sorted(world.evicted) == ["low-a", "low-b"]
+    assert len(world.restart().let_victims_go().bound("g")) == 2
+    assert len(world.evicted) == 2
+
+
+def test_a_low_gang_across_a_zone_makes_way_for_a_gang_that_it_repels():
+    nodes = [node(name, gpus=2, zone="z") for name in "ab"]
+    high = gang("g", 2, priority=HIGH, affinity=away_from({"app": "low"}, ZONE))
+    world = World(*nodes, *placed_gang("low", "ab", labels={"app": "low"}), *high)
+    assert len(world.let_victims_go().bound("g")) == 2
+
+
+def test_a_victim_and_its_gang_are_told_for_whom_they_go():
+    world = World(*slots(2), *placed_gang("low", ["n0", "n1"]), *gang("g", 2, priority=HIGH))
+    [mark] = [
+        each for each in world.get("low-0")["status"]["conditions"] if each["type"] == "DisruptionTarget"
+    ]
+    assert mark["message"] == "muster: preempting to accommodate gang default/g"
+    [event] = [each for each in world.events if each.reason == "Preempted"]
+    assert event.regarding.key.name == "low"
+    assert event.note == "2 of its 2 placed members were evicted to accommodate gang default/g"
