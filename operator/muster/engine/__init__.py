@@ -24,7 +24,9 @@ from muster.engine.decisions import (
     RunTask,
     Victim,
 )
+from muster.engine.gangs.quorum import Headcount
 from muster.engine.observer import Observer
+from muster.engine.placement.kept_room import free_or_held, name_kept_room
 from muster.engine.pods import Backoff
 from muster.engine.scheduler import Scheduler
 from muster.engine.trace import Trace
@@ -48,6 +50,7 @@ __all__ = [
     "Decision",
     "Event",
     "Evict",
+    "Headcount",
     "InconsistentState",
     "InlineExecutor",
     "Nominate",
@@ -62,5 +65,7 @@ __all__ = [
     "Victim",
     "View",
     "Watched",
+    "free_or_held",
+    "name_kept_room",
     "run_inline",
 ]

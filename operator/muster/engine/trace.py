@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from muster.engine.algorithm.attempt import UnitAttempt
 from muster.engine.outcomes import Decided, Fits, Preempts
-from muster.engine.unit import GangUnit
+from muster.engine.unit import GangUnit, GroupUnit
 from muster.framework.attempt import Attempt
 from muster.framework.diagnosis import Diagnosis
 from muster.objects.pod import Pod
@@ -27,7 +27,23 @@ class Trace:
         return [member.attempt for member in self._attempt.members]
 
     def diagnosis(self, attempt: Attempt) -> Diagnosis:
-        return attempt.diagnose() if self.is_gang else self._attempt.diagnosis
+        return attempt.diagnose() if isinstance(self._attempt.unit, GroupUnit) else self._attempt.diagnosis
+
+    def domains(self, pod: Pod) -> dict[str, str]:
+        """The node labels that a member's gang and segment require: the plan's, or else the message's."""
+        unit, planner = self._attempt.unit, self._attempt.planner
+        nodes, rows = planner.cluster.nodes, {}
+        plan = self._outcome.plan.placements if isinstance(self._outcome, Fits | Preempts) else []
+        if key := unit.spec.required_topology:
+            roomiest = (int(scope.argmax()) for scope in planner.topology().roomiest_first())
+            rows[key] = plan[0].row if plan else next(roomiest, None)
+        for segment in unit.segments if isinstance(unit, GroupUnit) else ():
+            uids = {each.uid for each in (*segment.pods, *segment.placed)}
+            if segment.topology and pod.uid in uids:
+                mates = (each.row for each in (*plan, *planner.placed) if each.pod.uid in uids)
+                rows[segment.topology] = next(mates, rows.get(segment.topology))
+        found = ((key, nodes.label(key), row) for key, row in rows.items() if row is not None)
+        return {key: str(label.values[label.codes[row]]) for key, label, row in found if label.codes[row]}
 
     @property
     def message(self) -> str | None:

@@ -66,7 +66,7 @@ class _Carrying:
 def gang_key(pod: Pod) -> GangKey | None:
     if names.MIN_MEMBER_ANNOTATION not in pod.annotations:
         return None
-    keys = sorted(filter(None, map(str.strip, pod.annotations.get(names.GROUP_BY_ANNOTATION, "").split(","))))
+    keys = list(filter(None, map(str.strip, pod.annotations.get(names.GROUP_BY_ANNOTATION, "").split(","))))
     if keys and all(key in pod.labels for key in keys):
         pairs = ",".join(f"{key}={pod.labels[key]}" for key in keys)
         return GangKey(pod.namespace, "-".join(pod.labels[key] for key in keys), _ORIGIN + pairs)
