@@ -89,7 +89,11 @@ class Snapshot:
 
     def has_quorum(self, gang, more=(), without=()):
         spec = self.spec(gang)
-        succeeded = [pod for pod in self.members(gang) if phase(pod) == "Succeeded"]
+        succeeded = [
+            pod
+            for pod in self.members(gang)
+            if phase(pod) == "Succeeded" and "deletionTimestamp" not in pod["metadata"]
+        ]
         counted = [*self.placed(gang, without), *succeeded, *more]
         roles = Counter(pod["metadata"]["labels"]["role"] for pod in counted)
         return (
@@ -100,9 +104,17 @@ class Snapshot:
 
     def may_reserve(self, pod):
         gang = gang_of(pod)
-        return (
-            bool(gang and self.spec(gang)) and self.spec(gang)["minMember"] > 1 and not self.has_quorum(gang)
-        )
+        return bool(gang and self.spec(gang)) and not self.has_quorum(gang)
+
+    def gang_priority(self, gang, without=()):
+        """The highest at which the members that have it, or more, could be a quorum."""
+        live = [each for each in self.members(gang) if is_live(each) and name(each) not in without]
+        for level in sorted(set(map(priority, live)), reverse=True):
+            lower = {name(each) for each in live if priority(each) < level}
+            pending = [each for each in self.pending(gang) if name(each) not in {*lower, *without}]
+            if self.has_quorum(gang, pending, {*lower, *without}):
+                return level
+        return min(map(priority, live))
 
     def evictable(self, preemptor):
         """The pods that it may surely evict: no member of either gang stands in the way."""
@@ -130,7 +142,7 @@ class Snapshot:
             if gang_of(pod) != gang_of(member)
             and (
                 (pod["spec"]["restartPolicy"] == "Never" and not self.is_stalled(gang_of(pod)))
-                or (may_preempt and priority(pod) <= priority(member))
+                or (may_preempt and priority(pod) <= self.gang_priority(gang_of(member)))
             )
         }
 

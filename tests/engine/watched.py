@@ -97,11 +97,7 @@ class Watched(World):
         assert any(each is not False for each in fits), f"{victims} go for a plan that does not fit"
         rank = priority(preemptor)
         if gang and not held.has_quorum(gang, without=self.doomed):
-            rank = min(
-                priority(each)
-                for each in view.members(gang)
-                if oracle.is_live(each) and name(each) not in self.doomed
-            )
+            rank = held.gang_priority(gang, self.doomed)
         for victim in map(view.pods.get, victims):
             theirs = gang_of(victim)
             assert theirs is None or theirs != gang
