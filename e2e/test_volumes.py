@@ -3,6 +3,7 @@
 import pytest
 
 from tests.builders import HOSTNAME, ZONE, node, pod, pod_group, stateful_set
+from tests.engine.cast import near
 from tests.plugins.volumes.builders import (
     DRIVER,
     SELECTED_NODE,
@@ -123,6 +124,16 @@ def test_a_gang_goes_to_the_zone_whose_capacity_holds_all_of_its_volumes(cluster
     selected = {name: provision(cluster, name, "70Gi") for name in members}
     assert cluster.wait_bound(*members) == selected
     assert {each[:4] for each in selected.values()} == {"west"}
+
+
+def test_members_that_need_each_other_bind_in_the_zone_of_their_volumes(cluster):
+    names = ["east-0", "east-1", "west-0", "west-1"]
+    cluster.create(storage_class(), *(node(each, zone=each[:4]) for each in names), pod_group("train", 2))
+    cluster.create(*(local_volume(f"disk-{name}", name) for name in names[1:]))
+    for name, partner in (("a", "b"), ("b", "a")):
+        fields = {"labels": {"role": name}, "affinity": near({"role": partner}, ZONE), "volumes": using(name)}
+        cluster.create(claim(name), pod(name, group="train", **fields))
+    assert sorted(cluster.wait_bound("a", "b").values()) == ["west-0", "west-1"]
 
 
 def test_a_slow_volume_holds_up_only_its_own_pod_or_gang(cluster):

@@ -1,5 +1,8 @@
 """The planner must start a gang whenever some order of some members passes the filters, and only then.
 
+Members that need each other are the exception: one of them may go ahead of its partner, which must then
+be among those that come later.
+
 The filters are written out again here, on plain data, so that the two share nothing.
 """
 
@@ -50,7 +53,7 @@ class Guest(NamedTuple):
 
 
 class Case:
-    def __init__(self, seed):
+    def __init__(self, seed, with_rings=False):
         rng = random.Random(seed)
 
         def term(chance):
@@ -68,6 +71,16 @@ class Case:
         self.members = [rng.choice(models) for _ in range(rng.randint(2, 5))]
         if rng.random() < 0.3:
             self.members[0] = self.members[0]._replace(role=rng.choice("abc"))
+        if with_rings:
+            ring = rng.choice(("ab", "abc"))
+            keys = {name: rng.choice((HOSTNAME, ZONE, RACK)) for name in ring}
+            models = [
+                guest(rng.randint(1, 3))._replace(role=name, likes=(keys[name], ring[index - 1]))
+                for index, name in enumerate(ring)
+            ]
+            self.members = models + [
+                rng.choice(models + self.members) for _ in range(rng.randint(0, 5 - len(ring)))
+            ]
         self.minimum = max(1, len(self.members) - rng.choice((0, 0, 1, 2)))
         roles = [each.role for each in rng.sample(self.members, self.minimum) if rng.random() < 0.5]
         self.roles = {name: roles.count(name) for name in roles}
@@ -87,7 +100,7 @@ class Case:
             pod_group("g", self.minimum, roles=roles, topology=topology),
         ]
 
-    def admits(self, guest, host, seated):
+    def admits(self, guest, host, seated, is_ahead=False):
         everyone = [*self.residents, *seated]
 
         def count(term, where):
@@ -100,7 +113,7 @@ class Case:
             return False
         if self.required and any(at.domain(self.required) != host.domain(self.required) for _, at in seated):
             return False
-        if guest.likes and not count(guest.likes, host):
+        if guest.likes and not (is_ahead or count(guest.likes, host)):
             is_first = guest.role == guest.likes[1] and all(each.role != guest.role for each, _ in everyone)
             if not is_first:
                 return False
@@ -118,21 +131,50 @@ class Case:
             return count(guest.spreads, host) + (guest.role == guest.spreads[1]) - fewest <= 1
         return True
 
+    def is_in_a_ring(self, guest):
+        needed = set()
+        for _ in self.members:
+            needy = (each for each in (guest, *(each for each in self.members if each.role in needed)))
+            needed |= {each.likes[1] for each in needy if each.likes}
+        return guest.role in needed and guest.likes[1] != guest.role
+
+    def has_partner(self, guest, host, seated):
+        key, wanted = guest.likes
+        return any(each.role == wanted and at.domain(key) == host.domain(key) for each, at in seated)
+
+    def is_valid(self, seated):
+        """Each passes the filters in its turn, or would but for a partner that comes later."""
+        return all(
+            self.admits(
+                guest,
+                host,
+                seated[:index],
+                self.is_in_a_ring(guest) and self.has_partner(guest, host, seated),
+            )
+            for index, (guest, host) in enumerate(seated)
+        )
+
     def is_quorum(self, seated):
         roles = [each.role for each, _ in seated]
         return len(roles) >= self.minimum and all(roles.count(name) >= n for name, n in self.roles.items())
 
     def can_start(self):
-        reached = {frozenset()}
+        """A state is the seats that are taken, and those of the members that still lack their partners."""
+        reached = {(frozenset(), frozenset())}
         while reached:
             grown = set()
-            for taken in reached:
+            for taken, ahead in reached:
                 seated = [(self.members[index], host) for index, host in taken]
-                if self.is_quorum(seated):
+                ahead = frozenset(seat for seat in ahead if not self.has_partner(*seat, seated))
+                if self.is_quorum(seated) and not ahead:
                     return True
                 for index in set(range(len(self.members))) - {index for index, _ in taken}:
-                    hosts = (host for host in self.hosts if self.admits(self.members[index], host, seated))
-                    grown.update(taken | {(index, host)} for host in hosts)
+                    guest = self.members[index]
+                    for host in self.hosts:
+                        if self.admits(guest, host, seated):
+                            grown.add((taken | {(index, host)}, ahead))
+                        elif self.is_in_a_ring(guest) and self.admits(guest, host, seated, is_ahead=True):
+                            grown.add((taken | {(index, host)}, ahead | {(guest, host)}))
             reached = grown
         return False
 
@@ -150,17 +192,15 @@ def planned(case, seed):
     ]
 
 
-@pytest.mark.parametrize("batch", range(BATCHES))
-def test_the_planner_agrees_with_brute_force(batch):
+@pytest.mark.parametrize(("batch", "with_rings"), [*((batch, False) for batch in range(BATCHES)), (0, True)])
+def test_the_planner_agrees_with_brute_force(batch, with_rings):
     seeds, started = range(batch, CASES, BATCHES), 0
     for seed in seeds:
-        case = Case(seed)
+        case = Case(seed, with_rings)
         seated = planned(case, seed)
         assert bool(seated) == case.can_start(), f"seed {seed}: {vars(case)}"
         if seated:
             started += 1
             assert case.is_quorum(seated), f"seed {seed}"
-            assert all(case.admits(*seat, seated[:index]) for index, seat in enumerate(seated)), (
-                f"seed {seed}"
-            )
+            assert case.is_valid(seated), f"seed {seed}"
     assert 0.25 < started / len(seeds) < 0.75, "the cases have become too easy or too hard"

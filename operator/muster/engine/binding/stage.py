@@ -15,7 +15,7 @@ from muster.engine.pods import PendingPods, PodState
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.unit import GangUnit, Unit
 from muster.framework import events
-from muster.framework.attempt import Attempt
+from muster.framework.fellows import still_fit
 from muster.framework.status import PluginError
 from muster.objects.pod import Pod
 from muster.state.cluster import Cluster
@@ -137,18 +137,10 @@ class BindingStage:
 
     def _still_fits(self, cycle: BindingCycle) -> bool:
         """Whether the waiting pods still pass the filters on their nodes, with the same choices."""
-        unit, peers = cycle.unit, cycle.unit.peers
+        unit, planned = cycle.unit, [(each.pending.pod, each.placement) for each in cycle.waits]
         with self._lifting(unit) as lifting, self._cluster.transaction() as transaction:
             lifting.lift(Purpose.START)
-            for assumed in cycle.waits:
-                try:
-                    attempt, row = Attempt(unit.framework, assumed.pending.pod, peers), assumed.placement.row
-                    if not attempt.fits(row) or _differ(attempt.choices(row), assumed.placement.choices):
-                        return False
-                except PluginError:
-                    return False
-                transaction.place(assumed.placement)
-        return True
+            return still_fit(unit.framework, planned, unit.peers, transaction)
 
     # What calls a cycle back
 
@@ -264,14 +256,6 @@ class BindingStage:
             if failed:
                 self.abort(spare)
             self._permit.mark_changed(spare)
-
-
-def _differ(these: Mapping[str, object], those: Mapping[str, object]) -> bool:
-    """A plugin's choices may be of a type that cannot be compared, such as an array. Then they stand."""
-    try:
-        return bool(these != those)
-    except Exception:
-        return False
 
 
 _RESULTS = {"SchedulerError": "error", "Unschedulable": "unschedulable"}

@@ -12,6 +12,8 @@ from muster.state.placement import Placement
 MAX_WORK = 50_000
 WORK_A_MEMBER = 30
 """An attempt may take MAX_WORK steps, and this many more for each member."""
+MAX_VAIN_REVISING = 20_000
+"""The steps that it may spend besides on revisions of its members' choices that fail."""
 
 
 class Member:
@@ -64,7 +66,10 @@ class ExtenderVerdict:
 
 @dataclass
 class Plan:
-    """Nodes for enough of a unit's members, in an order in which each passes the filters."""
+    """Nodes for enough of a unit's members, in an order in which each passes the filters.
+
+    Of members that need each other, the first passes them but for its partner, which comes later.
+    """
 
     members: list[Member]
     placements: list[Placement]
@@ -97,6 +102,7 @@ class Effort:
         """In trial placements, which is what bounds backtracking."""
         self.work = 0
         """In steps, each about one pass of the filters over one node. That bounds the whole attempt."""
+        self.vain_revising = 0
         self.limit = MAX_WORK + WORK_A_MEMBER * len(members)
         self._weight = max([_weight(member.pod.shape) for member in members])
 

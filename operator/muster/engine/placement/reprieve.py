@@ -75,11 +75,15 @@ def _has_room_beside(member: Placement, group: list[Placement], cluster: Cluster
 def _place_again(
     wishes: Iterable[tuple[int, Placement]], search: Search, transaction: Transaction
 ) -> list[Placement] | None:
-    placements = []
+    placements, attempts = [], []
     for index, wish in wishes:
-        placement = search.place_again(index, wish.row)
+        placement = search.place_again(index, wish)
         if placement is None:
             return None
         transaction.place(placement)
         placements.append(placement)
-    return placements
+        attempts.append(search.steps[index].member.attempt)
+    have_partners = (
+        attempt.has_partner(each.row) for attempt, each in zip(attempts, placements, strict=True)
+    )
+    return placements if all(have_partners) else None

@@ -255,4 +255,5 @@ class SegmentSearch(Search):
             self.clearing,
             self.pack,
             self.is_early,
+            outer_steps=self.steps,
         )
