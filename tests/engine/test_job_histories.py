@@ -121,6 +121,7 @@ class History(World):
             *(self.add_node, self.lose_node, self.collect_garbage, self.pass_time, self.restart),
         )
         for _ in range(STEPS):
+            self.advance(1)
             self.rng.choice(events)()
             if self.rng.random() < 0.8:
                 self.run_controllers()

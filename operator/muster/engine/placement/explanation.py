@@ -34,7 +34,9 @@ class Explanation:
             self.diagnosis: Diagnosis = self.member.attempt.diagnose()
             self.kept = name_kept_room(self.diagnosis, self.member.attempt, planner.cluster)
             """The nodes that would take it but for what is held for other units."""
-        self._segment = search.stuck_segment() if isinstance(search, SegmentSearch) else None
+        self._segment = None
+        if isinstance(search, SegmentSearch):
+            self._segment, self._fitting = search.stuck_segment(), search.headcount.count
         for reason, rows in self.member.verdict.rejected.items() if self.member.verdict else ():
             self.diagnosis.reject("extender", reason, rows)
         if key := self._unit.spec.required_topology:
@@ -69,8 +71,12 @@ class Explanation:
         if not isinstance(unit, GangUnit):
             return f"the {len(unit.members)} members of this segment do not fit{within}{where}"
         wanted = max(unit.spec.min_member, unit.need.total)
-        whole = f", in whole segments{within and ', each' + within}" if self._segment else ""
-        return f"{wanted - unit.need.total + self._fitting} of {wanted} members fit{where}{whole}"
+        if self._segment:
+            whole = f"in whole segments{within and ', each' + within}"
+            if self._fitting >= wanted:
+                return f"too few members like {self.member.pod.name} fit{where}, {whole}"
+            return f"{self._fitting} of {wanted} members fit{where}, {whole}"
+        return f"{wanted - unit.need.total + self._fitting} of {wanted} members fit{where}"
 
     def _shortage(self, scope: Mask) -> str | None:
         """Room that is held is not lacking."""
