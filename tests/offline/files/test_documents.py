@@ -179,3 +179,9 @@ JSON = st.recursive(
 @given(JSON)
 def test_what_is_written_is_read_back(value):
     assert data(as_yaml([{"value": value}])) == data(json.dumps({"value": value})) == [{"value": value}]
+
+
+def test_a_binary_value_must_hold_text():
+    assert parse_documents("a: !!binary w6k=", "f.yaml")[0].data == {"a": "é"}
+    with pytest.raises(UserError, match=r"f\.yaml:2: a !!binary value must hold UTF-8 text"):
+        parse_documents("kind: Pod\na: !!binary /w==", "f.yaml")

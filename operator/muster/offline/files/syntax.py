@@ -197,7 +197,9 @@ class _Builder:
     def _tagged(self, event: Any) -> scalars.Scalar:
         if event.tag == _TAG + "binary":
             try:
-                return base64.b64decode(event.value).decode(errors="replace")
+                return base64.b64decode(event.value).decode()
+            except UnicodeDecodeError:
+                raise _at(event, "a !!binary value must hold UTF-8 text") from None
             except ValueError:
                 raise _at(event, "a !!binary value must be base64") from None
         return scalars.plain(event.value) if event.tag in _RESOLVED_TAGS else str(event.value)
