@@ -51,6 +51,12 @@ def volcano_job(name, **tasks):
     return manifest("batch.volcano.sh/v1alpha1", "Job", name, spec=spec)
 
 
+def volcano_group(name, min_member, **spec):
+    return manifest(
+        "scheduling.volcano.sh/v1beta1", "PodGroup", name, "default", spec={"minMember": min_member, **spec}
+    )
+
+
 def having(workload, annotations=None, **spec):
     """`workload` with more annotations and fields of its spec."""
     workload["metadata"].setdefault("annotations", {}).update(annotations or {})

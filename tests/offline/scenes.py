@@ -4,6 +4,8 @@ import json
 
 from muster.offline.cluster.scenario import compose
 from muster.offline.cluster.timing import ARRIVAL_SECONDS, RUN_SECONDS
+from muster.offline.explain.explanation import explain
+from muster.offline.explain.subjects import finder
 from muster.offline.files.documents import parse_documents
 from muster.sandbox.nodes import GPU_DRIVER
 from tests.builders import container, manifest, pod
@@ -22,6 +24,19 @@ def documents(*manifests):
 
 def scenario(*manifests):
     return compose(documents(*manifests))
+
+
+def about(name, *manifests, **options):
+    """What `explain` finds about a subject such as `pod/p`."""
+    given = scenario(*manifests)
+    kind, _, name = name.partition("/")
+    subjects = finder(kind)(given, "default", name)
+    [finding] = explain(given, subjects, **options).findings
+    return finding
+
+
+def outcomes(finding):
+    return [(each.outcome, each.node) for each in finding.pods]
 
 
 def task(name, seconds, *requests, **fields):

@@ -7,7 +7,7 @@ from muster.offline.files.configfile import load_configuration
 from muster.offline.files.syntax import as_yaml
 from muster.offline.validate import validate
 from tests.builders import GROUP, job, manifest, pod, pod_group, profile
-from tests.offline.operators import job_set, ray_cluster
+from tests.offline.operators import job_set, ray_cluster, volcano_group, volcano_job
 
 MIN_MEMBER = "scheduling.muster.dev/min-member"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -54,7 +54,14 @@ def saved(content, name="f.yaml"):
 def test_the_examples_are_valid():
     report = validate([EXAMPLES / "profiles", EXAMPLES / "gangs"])
     assert report.faults == []
-    assert report.checked == {"SchedulingProfile": 3, "PodGroup": 3, "Job": 1}
+    assert report.checked == {
+        "SchedulingProfile": 3,
+        "PodGroup": 5,
+        "Job": 1,
+        "StatefulSet": 1,
+        "JobSet": 1,
+        "LeaderWorkerSet": 1,
+    }
 
 
 def test_every_fault_has_its_file_line_field_and_suggestion():
@@ -79,7 +86,7 @@ def test_a_file_that_cannot_be_read_hides_no_other_fault():
 
 
 def test_other_kinds_are_passed_over():
-    foreign = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "a", spec={"queue": 1})
+    foreign = manifest("scheduling.run.ai/v2alpha2", "PodGroup", "a", spec={"queue": 1})
     report = validate([saved([pod("a"), foreign, {"resources": []}, [{"op": "add"}]])])
     assert (report.faults, report.checked) == ([], {})
 
@@ -209,9 +216,9 @@ def test_a_marker_on_both_a_workload_and_its_template_is_fine():
 
 
 def test_the_gang_of_another_scheduler_is_only_a_notice():
-    report = validate([saved([pod("a", annotations={"scheduling.k8s.io/group-name": "g"})])])
+    report = validate([saved([pod("a", annotations={"pod-group-name": "g"})])])
     assert report.faults == []
-    assert "muster does not read Volcano's PodGroup" in report.notices[0]
+    assert "muster does not read KAI's PodGroup" in report.notices[0]
 
 
 def test_a_patch_of_a_workload_is_passed_over():
@@ -219,3 +226,65 @@ def test_a_patch_of_a_workload_is_passed_over():
         manifest("apps/v1", "Deployment", "a", spec=spec) for spec in ({"replicas": 2}, {"template": 1})
     ]
     assert validate([saved(patches)]).faults == []
+
+
+def declaring(name="a", group=None, labels=None, **values):
+    marks = {f"scheduling.muster.dev/{key.replace('_', '-')}": str(value) for key, value in values.items()}
+    return job(name, 4, pod(name, group=group, labels=labels, annotations=marks))
+
+
+BY_APP = {"group_by": "app", "labels": {"app": "x"}}
+
+
+@pytest.mark.parametrize(
+    ("objects", "place", "words"),
+    [
+        ([pod_group("g", 6, segments={"size": 4})], "spec.minMember", "no number of whole segments of 4"),
+        ([pod_group("g", 4, restartBrokenAfterSeconds=-1)], "spec.restartBrokenAfterSeconds", "at least 0"),
+        ([declaring(min_member=6, segment_size=4)], 'min-member"]', "is no multiple of"),
+        ([declaring(min_member=4, segment_size=0)], 'segment-size"]', "from 1 to"),
+        ([declaring(min_member=4, segment_topology="rack")], 'segment-topology"]', "needs"),
+        ([pod_group("g", 4), declaring(group="g", segment_topology="rack")], 'segment-topology"]', "needs"),
+        ([declaring(min_member=4, group_by="app")], 'group-by"]', "names the label app, which a-0 lacks"),
+        (
+            [declaring("a", min_member=8, **BY_APP), declaring("b", min_member=4, **BY_APP)],
+            'min-member"]',
+            "the members disagree",
+        ),
+        ([pod("a", annotations={MIN_MEMBER: "2"})], 'min-member"]', "this pod has none"),
+        ([volcano_group("g", -1)], "spec.minMember", "at least 0"),
+        ([volcano_group("g", 2, minResource={})], "spec.minResource", 'did you mean "minResources"'),
+        ([volcano_group("g", 2, networkTopology={})], "spec.networkTopology", "is hard"),
+        (
+            [volcano_job("v", a={"partitionPolicy": {"partitionSize": 2, "networkTopology": {}}})],
+            "spec.tasks[0].partitionPolicy.networkTopology",
+            "is hard",
+        ),
+    ],
+)
+def test_a_declaration_that_the_scheduler_would_refuse_is_a_fault_with_its_place(objects, place, words):
+    (found,) = validate([saved(objects)]).faults
+    where, path, message = found.split(": ", 2)
+    key = place.rpartition(".")[2].removesuffix('"]')
+    assert key in Path("f.yaml").read_text().splitlines()[int(where.removeprefix("f.yaml:")) - 1]
+    assert path.endswith(place)
+    assert words in message
+
+
+def test_a_launcher_in_another_file_may_make_up_the_minimum():
+    workers = saved([declaring("workers", min_member=5, segment_size=4, **BY_APP)], "workers.yaml")
+    assert validate([workers, saved([declaring("launcher", min_member=5, **BY_APP)])]).faults == []
+
+
+def test_two_overlays_of_one_workload_need_not_agree():
+    files = [saved([declaring(min_member=size, **BY_APP)], f"{size}.yaml") for size in (2, 4)]
+    assert validate(files).faults == []
+
+
+def test_what_has_no_effect_in_volcanos_group_gets_a_notice():
+    spec = {"queue": "team", "priorityClassName": "high", "networkTopology": {"mode": "soft"}}
+    report = validate([saved([volcano_group("g", 2, minTaskMember={"a": 3}, **spec)])])
+    assert (report.faults, report.checked) == ([], {"PodGroup": 1})
+    assert {each.split(": ")[1] for each in report.notices} == {
+        f"spec.{key}" for key in (*spec, "minTaskMember")
+    }

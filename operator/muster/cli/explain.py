@@ -87,6 +87,7 @@ def _print_finding(finding: Finding) -> None:
     messages = list(dict.fromkeys(pod.message for pod in pods if pod.message))[:_LISTED]
     if finding.shortfall and not any(finding.shortfall in message for message in messages):
         messages.insert(0, f"As things are, {finding.shortfall}")
+    messages += (each.message for each in finding.broken[:_LISTED])
     if finding.ahead:
         messages.append(f"This is after the {finding.ahead} pod(s) that would be bound first.")
     table([[message.removeprefix(f"{finding.subject}: ")] for message in messages], "<")
@@ -119,7 +120,8 @@ def _print_list(title: str, rows: list[list[str]]) -> None:
 
 
 def _print_survey(survey: Survey, whose: str) -> None:
-    heading(f"Filters{whose}: {survey.feasible} of {survey.nodes} nodes pass")
+    alone = " for it alone" if survey.feasible and not survey.best else ""
+    heading(f"Filters{whose}: {survey.feasible} of {survey.nodes} nodes pass{alone}")
     rows = [
         [
             each.plugin,
@@ -130,9 +132,10 @@ def _print_survey(survey: Survey, whose: str) -> None:
     ]
     table(rows, "<><")
     if best := survey.best:
-        heading(
-            f"Best nodes{whose}" + (f": {survey.tied} tie, and chance decides" if survey.tied > 1 else "")
-        )
+        choice = f": {survey.tied} tie, and chance decides" if survey.tied > 1 else ""
+        if survey.planned_node:
+            choice = f": the plan for its gang puts it on {survey.planned_node}"
+        heading(f"Best nodes{whose}{choice}")
         scores = [[plugin, *(str(each.scores[plugin]) for each in best)] for plugin in best[0].scores]
         totals = [text(cell, "bold") for cell in ("total", *(each.total for each in best))]
         table([["", *(each.node for each in best)], *scores, totals], "<" + ">" * len(best))

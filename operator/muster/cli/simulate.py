@@ -135,9 +135,7 @@ def _print_details(run: Run, under: str) -> None:
         for pod in run.pods
         if pod.bound is not None and not (pod.was_bound or under)
     ]
-    evicted = [
-        [each.pod, each.node, f"at {duration(each.at)}, for {each.preemptor}"] for each in run.evictions
-    ]
+    evicted = [[each.pod, each.node, f"at {duration(each.at)}, {each.purpose}"] for each in run.evictions]
     pending = [
         [first, f"and {count - 1} more" if count > 1 else "", message]
         for count, first, message in pending_by_cause(run)

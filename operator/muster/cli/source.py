@@ -48,6 +48,7 @@ def gather(
         namespace = snapshot.namespace
         scenario = compose(documents, snapshot.objects, namespace)
         scenario.notes += snapshot.notes
+        scenario.go_without(snapshot.unread_dialects)
         release = release or snapshot.release
         if release is None:
             scenario.notes.append(f"The cluster does not say which release it is. {BASELINE} is assumed.")

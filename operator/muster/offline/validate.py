@@ -10,12 +10,14 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
+from muster.api import volcano
 from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
-from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted, refuse
+from muster.api.faults import Fault, FieldPath, InvalidSpec, parse, quoted, refuse, suggestion
 from muster.api.model import Model
 from muster.api.names import (
     COMMUNITY_GROUP,
     KUBE_SCHEDULER_NAME,
+    PREFERRED_TOPOLOGY_ANNOTATION,
     LabelKey,
     LabelValue,
     ObjectName,
@@ -24,10 +26,12 @@ from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroup
 from muster.api.profile import ProfileSpec
 from muster.errors import UserError
 from muster.objects.dialects.annotations import READERS
+from muster.objects.dialects.table import DIALECTS
+from muster.offline.declarations import Declarations
 from muster.offline.files.configfile import check_profiles, check_version, plugin_faults
 from muster.offline.files.documents import Document, files_in, read_file
 from muster.offline.files.embedded import embedded
-from muster.offline.files.fields import without
+from muster.offline.files.fields import Fields, without
 from muster.offline.workloads.markers import ignored_markers
 from muster.offline.workloads.table import pod_templates
 
@@ -90,17 +94,24 @@ class _CommunityGroup(_Manifest):
     api_version: Literal["scheduling.x-k8s.io/v1alpha1"]  # type: ignore[assignment]
 
 
+class _VolcanoGroup(_Manifest):
+    api_version: Literal["scheduling.volcano.sh/v1beta1"]  # type: ignore[assignment]
+
+
 def validate(paths: Iterable[str | Path]) -> Report:
     """Every fault in files, folders and `-`, each as `file:line: field: message`."""
     report = Report()
     claims: dict[str, Document] = {}
+    declarations = Declarations()
     for document in _documents(paths, report.faults):
         check = _Check(document, claims)
         if check.run() or check.markers():
             report.checked[document.kind] += 1
+            check.declare(declarations)
         check.faults.sort(key=lambda fault: document.line(fault.path))
         report.faults += map(document.describe, check.faults)
         report.notices += map(document.describe, check.notices)
+    report.faults += declarations.faults()
     return report
 
 
@@ -149,7 +160,9 @@ class _Check:
             self._profile()
         elif kind == "PodGroup" and group == COMMUNITY_GROUP:
             self._parse(_CommunityGroup, data)
-            self._parse(CommunityPodGroupSpec, self._spec(), ("spec",))
+            self._foreign_spec(CommunityPodGroupSpec)
+        elif kind == "PodGroup" and group == volcano.API_VERSION.partition("/")[0]:
+            self._volcano_group()
         elif kind == "PodGroup" and ("muster" in group or "." not in group):
             self._parse(_Group, data)
             if data.get("spec") is not None:
@@ -178,7 +191,16 @@ class _Check:
                 self.faults += error.faults
             except ValueError as error:
                 self.faults += each.fault(key, str(error)).faults
-        return bool(declaring)
+        return bool(declaring) or self.document.api_version.startswith("batch.volcano.sh/")
+
+    def declare(self, declarations: Declarations) -> None:
+        """Adds a sound object to the gangs that are judged whole, unless it is a patch without containers."""
+        try:
+            specs = [way[-1].child("spec") for way in pod_templates(self.document.data)]
+            if not self.faults and all(each.has("containers") for each in specs):
+                declarations.add(self.document)
+        except InvalidSpec as error:
+            self.faults += error.faults
 
     def _spec(self) -> object:
         spec = self.document.data.get("spec")
@@ -197,6 +219,42 @@ class _Check:
                 if not new or not all(fault.path and isinstance(fault.path[-1], str) for fault in new):
                     return None
                 seen.update(fault.path for fault in new)
+
+    def _foreign_spec(self, model: type[M]) -> M | None:
+        """Another project may add fields, so only one that is like a known one is a fault."""
+        data = self._spec()
+        known = [each.alias or name for name, each in model.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            lacking = (each for each in known if isinstance(data, dict) and each not in data)
+            if key not in known and (hint := suggestion(key, lacking)):
+                self.faults.append(Fault(("spec", key), f"unknown field{hint}"))
+        return self._parse(model, data, ("spec",))
+
+    def _volcano_group(self) -> None:
+        self._parse(_VolcanoGroup, self.document.data)
+        spec = self._foreign_spec(volcano.PodGroupSpec)
+        if spec is None or self.faults:
+            return
+        given = Fields(self.document.data).child("spec").data
+        try:
+            DIALECTS[volcano.API_VERSION].spec(given)
+        except InvalidSpec as error:
+            self.faults += error.faults
+        unheeded = {
+            "queue": (given.get("queue") not in (None, "default"), "muster does not read Volcano's Queues"),
+            "priorityClassName": (given.get("priorityClassName"), "a gang has the priority of its pods"),
+            "networkTopology": (
+                spec.network_topology and not self.faults,
+                f"use the annotation {PREFERRED_TOPOLOGY_ANNOTATION}",
+            ),
+            "minTaskMember": (
+                sum(spec.min_task_member.values()) > spec.min_member,
+                "the minimums add up to more than minMember",
+            ),
+        }
+        self.notices += (
+            Fault(("spec", key), f"has no effect: {why}") for key, (is_set, why) in unheeded.items() if is_set
+        )
 
     def _profile(self) -> None:
         manifest = self._parse(_Manifest, self.document.data)

@@ -156,12 +156,18 @@ def test_a_field_that_may_be_of_a_newer_release_gets_one_note_and_a_dump_none():
     assert scenario(dumped(pod("a", quantumLink=True, nodeselector={}))).notes == []
 
 
-@pytest.mark.parametrize("key", ["group-by", "segment-size", "min-members"])
-def test_an_annotation_that_muster_does_not_read_is_named(key):
+@pytest.mark.parametrize(
+    ("key", "why"),
+    [
+        ("group-by", "has no effect unless"),
+        ("segment-size", "has no effect unless"),
+        ("min-members", "is not read by muster"),
+    ],
+)
+def test_an_annotation_that_has_no_effect_is_named(key, why):
     [note] = scenario(job("a", 2, pod("a", annotations={f"scheduling.muster.dev/{key}": "2"}))).notes
     assert note.startswith(
-        f'In the Job default/a, spec.template.metadata.annotations["scheduling.muster.dev/{key}"]: '
-        "is not read by muster"
+        f'In the Job default/a, spec.template.metadata.annotations["scheduling.muster.dev/{key}"]: {why}'
     )
 
 

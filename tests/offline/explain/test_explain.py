@@ -3,23 +3,11 @@ import pytest
 from muster.errors import UserError
 from muster.offline.cluster.scenario import compose
 from muster.offline.explain.explanation import explain
-from muster.offline.explain.subjects import brought_by, finder
+from muster.offline.explain.subjects import brought_by
 from tests.builders import ZONE, deployment, job, node, pod, pod_group, profile
-from tests.offline.scenes import PACK, documents, dumped, scenario, task
+from tests.offline.scenes import PACK, about, documents, dumped, outcomes, task
 
 TAINT = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}
-
-
-def about(name, *manifests, **options):
-    given = scenario(*manifests)
-    kind, _, name = name.partition("/")
-    subjects = finder(kind)(given, "default", name)
-    [finding] = explain(given, subjects, **options).findings
-    return finding
-
-
-def outcomes(finding):
-    return [(each.outcome, each.node) for each in finding.pods]
 
 
 def test_it_shows_what_each_filter_removes_and_the_nearest_misses():
@@ -143,3 +131,11 @@ def test_a_wrong_name_gets_a_suggestion():
         UserError, match=r'no pod "trian" in the namespace default \(did you mean "train"\?\)'
     ):
         about("pod/trian", node("a"), pod("train"))
+
+
+def test_a_profile_whose_last_edit_is_bad_answers_with_its_last_good_generation():
+    edited = profile("pack", schedulerName="binpack", plugins={"score": {"enabled": [{"name": "Nope"}]}})
+    edited["metadata"]["generation"] = 2
+    edited = dumped(edited, activeGeneration=1, active=PACK | {"schedulerName": "binpack"})
+    cluster = [node("empty"), node("busy"), pod("old", "2", "8Gi", node="busy"), edited]
+    assert outcomes(about("pod/p", *cluster, pod("p", "1", "4Gi"), profile="pack")) == [("Fits", "busy")]

@@ -172,7 +172,7 @@ def test_a_ray_cluster_without_the_label_is_no_gang_and_its_autoscaler_takes_roo
     assert groups(given) == {}
 
 
-def test_a_volcano_job_hands_down_its_settings_and_is_said_to_be_no_gang():
+def test_a_volcano_job_hands_down_its_settings_and_is_one_gang():
     workload = volcano_job("v", ps={"replicas": 1}, work={"replicas": 2})
     volumes = [{"mountPath": "/a", "volumeClaim": {}}]
     workload = having(workload, schedulerName="muster", priorityClassName="high", volumes=volumes)
@@ -186,17 +186,16 @@ def test_a_volcano_job_hands_down_its_settings_and_is_said_to_be_no_gang():
     assert (first.scheduler_name, first.priority) == ("muster", 7)
     assert first.annotations["scheduling.k8s.io/group-name"] == f"v-{first.controller.uid}"
     assert [item.manifest["kind"] for item in given.items].count("PersistentVolumeClaim") == 1
-    assert "until its PodGroup is Inqueue, which muster does not write" in given.notes[0]
-    assert given.notes[1] == (
-        "The Job default/v relies on Volcano's PodGroup, which muster does not read: "
-        "it binds the pods one by one."
-    )
+    assert groups(given) == {f"v-{first.controller.uid}": (3, {})}
+    [note] = given.notes
+    assert "Inqueue, which muster writes only while a profile serves the name volcano" in note
 
 
-def test_a_kubeflow_job_for_volcano_is_said_to_be_no_gang():
+def test_a_kubeflow_job_for_volcano_gets_volcanos_group():
     given = scenario(pytorch_job("t", Worker=(2, pod("a", scheduler="volcano"))))
-    assert groups(given) == {}
-    assert "The PyTorchJob default/t relies on Volcano's PodGroup" in " ".join(given.notes)
+    [group] = given.groups
+    assert (group.api_version, group.spec.min_member) == ("scheduling.volcano.sh/v1beta1", 2)
+    assert {each.annotations["scheduling.k8s.io/group-name"] for each in given.pods} == {"t"}
 
 
 @pytest.mark.parametrize(

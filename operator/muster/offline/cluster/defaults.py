@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable
 from muster.api.faults import quoted, suggestion
 from muster.api.names import KUBE_SCHEDULER_NAME
 from muster.api.quantity import is_amount
+from muster.framework.gang import CONTROLLER_WATCHES
 from muster.offline.files.documents import is_applied
 from muster.offline.files.fields import Fields, Json, copied
 from muster.offline.workloads.expansion import uid_for
 
+_CONTROLLERS = {each.kind for each in CONTROLLER_WATCHES}
 _CLUSTER_SCOPED = {
     "CSIDriver",
     "CSINode",
@@ -61,6 +63,8 @@ class Defaults:
         root = Fields(copied(manifest))
         kind = root.get("kind", "")
         self._metadata(root.made("metadata"), root.get("apiVersion", ""), kind)
+        if kind in _CONTROLLERS:
+            root.data.pop("status", None)  # The server drops it, and a gang would count its successes.
         fill: dict[str, Callable[[Fields], None]] = {
             "Pod": self._pod,
             "PersistentVolumeClaim": self._volume_claim,

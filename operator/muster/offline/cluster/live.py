@@ -14,16 +14,20 @@ from muster.kube.discovery import discover
 from muster.kube.errors import ApiError, KubeError, explain
 from muster.kube.resources import KNOWN, Resource, TypeMeta
 from muster.kube.version import server_release
+from muster.objects.dialects.table import DIALECTS
 from muster.offline.files.fields import Json
 from muster.plugins.registry import installed
 
+_GROUPS = [
+    Resource(group, version, "podgroups", "PodGroup", namespaced=True)
+    for group, version in (each.split("/") for each in DIALECTS)
+]
 # Besides what plugins watch: what the engine reads, and what fills in and expands new objects.
 _KINDS = (
     resources.NODES,
     resources.PODS,
     resources.SCHEDULING_PROFILES,
-    resources.POD_GROUPS,
-    resources.COMMUNITY_POD_GROUPS,
+    *_GROUPS,
     resources.DEPLOYMENTS,
     resources.JOBS,
     resources.PRIORITY_CLASSES,
@@ -42,6 +46,8 @@ class Snapshot:
     notes: list[str] = field(default_factory=list)
     """What could not be read."""
     release: Release | None = None
+    unread_dialects: list[str] = field(default_factory=list)
+    """The API versions of the PodGroups that are not installed, or are forbidden."""
 
 
 def read_cluster(kubeconfig: Path | None, context: str | None, namespace: str | None) -> Snapshot:
@@ -65,13 +71,16 @@ async def _read(credentials: Credentials, namespace: str) -> Snapshot:
                 if resource == resources.NODES and error.status == 403:
                     raise UserError(f"without nodes there is nothing to work on: {error}") from None
                 if error.status == 404 and resource != resources.NODES:
-                    return []
+                    break
                 if error.status != 403:
                     raise
             else:
                 partly_read.extend([str(resource)] if scope else [])
                 return found
-        unread.append(str(resource))
+        else:
+            unread.append(str(resource))
+        if resource in _GROUPS:
+            snapshot.unread_dialects.append(resource.api_version)
         return []
 
     async with Client(credentials, may_write=lambda: False) as client:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from muster.api.faults import refuse
+from muster.objects.dialects.table import DIALECTS, gang_key
 from muster.objects.pod import Pod
 from muster.offline.cluster.applied import Applied
 from muster.offline.cluster.owners import Owners
@@ -59,6 +60,35 @@ def about_exports(exported: Iterable[Json], owners: Owners, pods: Sequence[Pod])
     return [f"These came from a cluster, and no pod of theirs is here: {_listed(absent)}. {cure}."] * bool(
         absent
     )
+
+
+def about_exported_gangs(manifests: Iterable[Json], pods: Sequence[Pod]) -> list[str]:
+    """A dump of a waiting gang without its Jobs does not show the members that have ended and gone."""
+    present = {each["metadata"]["uid"] for each in manifests if each["kind"] == "Job"}
+    absent = {
+        f"{pod.namespace}/{owner.name}": None
+        for pod in pods
+        if (owner := pod.controller) and (owner.api_version, owner.kind) == ("batch/v1", "Job")
+        if owner.uid not in present and not (pod.node_name or pod.finished) and gang_key(pod)
+    }
+    effect = "Their successes count toward a quorum only where the pods are still here"
+    return [f"The input lacks the Jobs of some gangs' members: {_listed([*absent])}. {effect}."] * bool(
+        absent
+    )
+
+
+def about_unread_dialects(api_versions: Iterable[str], pods: Sequence[Pod]) -> list[str]:
+    """Pods that join as they would join muster's own PodGroup go on waiting for one, and say so."""
+    origins = {origin: each for each in api_versions if (origin := DIALECTS[each].origin)}
+    named: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for pod in pods if origins else ():
+        if not pod.node_name and (key := gang_key(pod)) and key.origin in origins:
+            named[origins[key.origin]][str(key)] = None
+    return [
+        f"The PodGroups of {version} are not installed, or you may not list them, "
+        f"so the members of {_listed([*keys])} are taken to be lone pods."
+        for version, keys in named.items()
+    ]
 
 
 def _may_have_pods(workload: Fields) -> bool:

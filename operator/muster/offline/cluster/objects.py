@@ -26,12 +26,17 @@ class Objects:
         self._scheduler = scheduler
         self._by_kind: defaultdict[str, dict[tuple[str, str], Json]] = defaultdict(dict)
         self._versions = itertools.count(1)
+        self._groups = {each.kind: _group(each.api_version) for each in scheduler.watched}
 
     def all(self, kind: str) -> dict[tuple[str, str], Json]:
         """By namespace and name."""
         return self._by_kind[kind]
 
     def put(self, manifest: Json) -> Json:
+        """A kind that only shares its name with a watched one, as Volcano's Job does, is not kept."""
+        group = _group(manifest["apiVersion"])
+        if self._groups.get(manifest["kind"], group) != group:
+            return manifest
         metadata = manifest["metadata"] | {"resourceVersion": str(next(self._versions))}
         stored = self._by_kind[manifest["kind"]][_key(manifest)] = manifest | {"metadata": metadata}
         if manifest["kind"] == "ResourceClaim" and (owner := owner_of(manifest)):
@@ -75,6 +80,10 @@ class Objects:
         self.run_controllers()
         if not condition():
             raise TimeoutError
+
+
+def _group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
 
 
 def _key(manifest: Json) -> tuple[str, str]:

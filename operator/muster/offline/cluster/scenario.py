@@ -10,19 +10,27 @@ import msgspec
 
 from muster.api.configuration import CONFIGURATION_KIND, KubeSchedulerConfiguration
 from muster.api.faults import Fault, FieldPath, InvalidSpec, parse
-from muster.api.names import API_VERSION, COMMUNITY_API_VERSION
+from muster.api.names import API_VERSION
 from muster.api.profile import ProfileSpec
 from muster.api.releases import BASELINE, Release
 from muster.engine import Watched
 from muster.errors import UserError
-from muster.objects.dialects.table import parse_group
+from muster.framework.gang import CONTROLLER_WATCHES
+from muster.objects.dialects.table import DIALECTS, parse_group
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.offline.cluster import timing
 from muster.offline.cluster.applied import Applied, Identity, as_applied, identity
-from muster.offline.cluster.notes import about_exports, about_new_objects, about_unread
+from muster.offline.cluster.notes import (
+    about_exported_gangs,
+    about_exports,
+    about_new_objects,
+    about_unread,
+    about_unread_dialects,
+)
 from muster.offline.cluster.owners import Owners
+from muster.offline.cluster.progress import check_controller
 from muster.offline.cluster.staged import endless_waits
 from muster.offline.files.documents import Document, is_applied
 from muster.offline.files.fields import Json
@@ -41,6 +49,7 @@ _KINDS = {
     ("node.k8s.io/v1", "RuntimeClass"),
     ("resource.k8s.io/v1", "ResourceClaimTemplate"),
 }
+_CONTROLLERS = {(each.api_version, each.kind) for each in CONTROLLER_WATCHES}
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
 
@@ -66,8 +75,10 @@ class Item:
                 item.view = Pod.parse(manifest)
             elif kind == ("v1", "Node"):
                 item.view = Node.parse(manifest)
-            elif kind in ((API_VERSION, "PodGroup"), (COMMUNITY_API_VERSION, "PodGroup")):
+            elif kind[1] == "PodGroup" and kind[0] in DIALECTS:
                 item.view = parse_group(manifest)
+            elif kind in _CONTROLLERS:
+                check_controller(manifest)
         return item
 
     @property
@@ -111,10 +122,22 @@ class Scenario:
     """The profiles of a configuration file, by scheduler name."""
     notes: list[str] = field(default_factory=list)
     release: Release = BASELINE
+    unread_dialects: list[str] = field(default_factory=list)
+    """The API versions of the PodGroups that the cluster does not list."""
 
     @property
     def pods(self) -> list[Pod]:
         return [item.view for item in self.items if isinstance(item.view, Pod)]
+
+    @property
+    def groups(self) -> list[PodGroup]:
+        return [item.view for item in self.items if isinstance(item.view, PodGroup)]
+
+    def go_without(self, api_versions: Iterable[str]) -> None:
+        """The cluster does not list these kinds of PodGroup. One that the files bring is still read."""
+        brought = {group.api_version for group in self.groups}
+        self.unread_dialects = [each for each in api_versions if each not in brought]
+        self.notes += about_unread_dialects(self.unread_dialects, self.pods)
 
 
 def compose(
@@ -136,14 +159,18 @@ def compose(
     _refuse_copies(items.values())
     scenario = Scenario(list(items.values()), time.time(), configured, notes)
     if waits := {each.data["metadata"]["uid"]: each.wait for each in applied if each.wait}:
-        groups = (item.view for item in scenario.items if isinstance(item.view, PodGroup))
-        endless = endless_waits(scenario.pods, groups, waits, notes)
+        endless = endless_waits(scenario.pods, scenario.groups, waits, notes)
         scenario.items = [
             item for item in scenario.items if waits.get(item.manifest["metadata"].get("uid")) not in endless
         ]
     if exported := [item.manifest for item in scenario.items if item.origin and not item.is_new]:
         notes += about_exports(exported, Owners(item.manifest for item in scenario.items), scenario.pods)
     if live is None:
+        notes += (
+            about_exported_gangs((item.manifest for item in scenario.items), scenario.pods)
+            if exported
+            else ()
+        )
         moments = (moment for pod in scenario.pods for moment in (pod.created, pod.started, pod.ended))
         scenario.start = max(filter(None, moments), default=EPOCH)
     return scenario

@@ -4,10 +4,11 @@ Offline they are created with the rest. That would hide a deadlock: a gang whose
 waits for the gang's own members never starts. So those pods, and all that wait for them, are left out.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
+from muster.engine import Headcount
 from muster.objects.dialects.table import gang_key, gang_spec, group_in_force
 from muster.objects.group import GangKey, PodGroup
 from muster.objects.pod import Pod
@@ -23,29 +24,28 @@ def endless_waits(
     declared: defaultdict[GangKey, list[PodGroup]] = defaultdict(list)
     for group in groups:
         declared[group.key].append(group)
-    early: Counter[GangKey] = Counter()
+    early: defaultdict[GangKey, list[Pod]] = defaultdict(list)
     staged: defaultdict[GangKey, list[Pod]] = defaultdict(list)
     for pod in pods:
         if key := members.get(pod.uid):
             if pod.uid in waits and key in awaited[waits[pod.uid]]:
                 staged[key].append(pod)
             else:
-                early[key] += 1
+                early[key].append(pod)
     specs = {
         key: spec
         for key, late in staged.items()
-        if (spec := gang_spec(key, group_in_force(declared[key]), late))
+        if (spec := gang_spec(key, group_in_force(declared[key]), early[key] + late))
     }
-    stuck = {key for key, spec in specs.items() if early[key] < spec.min_member}
+    stuck = {key for key, spec in specs.items() if not Headcount(spec, early[key]).has_quorum}
 
     endings = {wait.cause: "Here they are all created at once" for wait in waits.values()}
     endless = [wait for wait in waits.values() if awaited[wait] & stuck]
     for wait in endless:
         key = min(awaited[wait] & stuck)
-        endings[wait.cause] = (
-            f"The gang {key} then has {early[key]} of the {specs[key].min_member} members that it needs, "
-            "and never starts"
-        )
+        count, minimum = len(early[key]), specs[key].min_member
+        lack = f"has {count} of the {minimum} members" if count < minimum else "lacks a role or a segment"
+        endings[wait.cause] = f"The gang {key} then {lack} that it needs, and never starts"
     notes += (f"{cause}. {ending}." for cause, ending in endings.items())
     return set(endless)
 

@@ -1,8 +1,9 @@
 """The real scheduler, with a cluster in memory in place of an API server, and a clock that is set by hand."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,7 +28,8 @@ from muster.framework import PreBindPlugin
 from muster.framework.profile import Registry
 from muster.framework.runtime import Framework
 from muster.framework.status import PluginError
-from muster.objects.group import PodGroup
+from muster.objects.dialects.table import gang_key, gang_spec, group_in_force
+from muster.objects.group import GangKey, PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.offline.cluster.claims import Claims
@@ -35,6 +37,15 @@ from muster.offline.cluster.objects import Objects
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.files.fields import Fields
 from muster.reconcile.profiles import Policy
+
+
+class BrokenGang(NamedTuple):
+    """A gang that is below its quorum, with some members placed and others pending."""
+
+    key: GangKey
+    placed: list[Pod]
+    restart_after: int | None
+    """Its own restartBrokenAfterSeconds, or else its profile's."""
 
 
 class VirtualCluster(Observer):
@@ -51,6 +62,9 @@ class VirtualCluster(Observer):
         self.notes = dict.fromkeys(scenario.notes)
         self.scheduler = Scheduler(registry, lambda: self.now, random.Random(seed), observer=self)
         self.view = self.scheduler.view()
+        for api_version in scenario.unread_dialects:
+            self.scheduler.set_readable(api_version, False)
+        self._groups: defaultdict[GangKey, list[PodGroup]] = defaultdict(list)
         self.tracer: Callable[[Trace], None] | None = None
         self._binder = Binder(self.scheduler, _Executor(self))
         self.objects = Objects(self.scheduler)
@@ -77,13 +91,30 @@ class VirtualCluster(Observer):
         names = self.policy.scheduler_names
         for claim in self.policy.claims.values():
             if claim.name == profile and profile not in names:
-                if not (claim.good and self.policy.is_ready(claim)):
-                    raise UserError(f"the profile {profile} is not Ready: {self.policy.verdict(claim)[1]}")
-                return claim.good.framework.name
+                # After a bad edit it is not Ready, but its last good generation is still in force.
+                if claim.good and claim.good.framework in self.view.frameworks.values():
+                    return claim.good.framework.name
+                raise UserError(f"the profile {profile} is not Ready: {self.policy.verdict(claim)[1]}")
         if profile not in names:
             hint = suggestion(profile, names) or f"; there is {', '.join(sorted(names))}"
             raise UserError(f"there is no profile {quoted(profile)}{hint}")
         return profile
+
+    def broken_gangs(self) -> list[BrokenGang]:
+        placed = {key: pods for pods in self.view.partly_bound() if pods and (key := gang_key(pods[0]))}
+        members: defaultdict[GangKey | None, list[Pod]] = defaultdict(list)
+        for pod in self.pods.values() if placed else ():
+            members[gang_key(pod)].append(pod)
+        found = []
+        for key, pods in placed.items():
+            spec = gang_spec(key, group_in_force(self._groups[key]), members[key])
+            framework = self.view.frameworks.get(pods[0].scheduler_name)
+            if spec and framework and (rules := framework.gang_rules):
+                own = spec.restart_broken_after
+                found.append(
+                    BrokenGang(key, pods, rules.restart_broken_after_seconds if own is None else own)
+                )
+        return found
 
     # Changing the cluster
 
@@ -98,6 +129,7 @@ class VirtualCluster(Observer):
             elif isinstance(item.view, PodGroup):
                 with item.blamed():
                     self.scheduler.update_group(item.view)
+                self._groups[item.view.key].append(item.view)
             elif not item.is_profile:
                 with item.blamed():
                     self.objects.put(item.manifest)

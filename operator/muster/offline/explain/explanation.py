@@ -9,9 +9,11 @@ from muster.engine import NOT_SERVED, WAITING_IN_PERMIT, Condition, Trace, Victi
 from muster.framework.attempt import Attempt
 from muster.framework.status import PluginError
 from muster.objects.dialects.table import gang_key
+from muster.objects.group import GangKey
 from muster.objects.pod import Pod
 from muster.offline.cluster.scenario import Item, Scenario
-from muster.offline.cluster.virtual import VirtualCluster
+from muster.offline.cluster.virtual import BrokenGang, VirtualCluster
+from muster.offline.explain.restarts import Broken, Fate, describe
 from muster.offline.explain.subjects import Subjects
 from muster.offline.explain.survey import Survey, Surveyor
 from muster.offline.result import Result
@@ -52,6 +54,8 @@ class Finding(Result, kw_only=True):
     shortfall: str | None
     """For a gang that does not fit on what is free: how many members do, and what is short."""
     victims: list[Evictee]
+    broken: list[Broken]
+    """Its gangs that are below their quorum with members bound, and whether they would be restarted."""
     surveys: list[Survey]
     """For each kind of pod: the first that finds room, and the first that does not."""
 
@@ -73,13 +77,16 @@ class _Case:
 
     pods: list[Pod]
     ahead: int | None = None
-    shortfall: str | None = None
+    shortfalls: dict[GangKey | None, str | None] = field(default_factory=dict)
     surveys: dict[object, Survey] = field(default_factory=dict)
     victims: dict[str, Pod] = field(default_factory=dict)
 
 
 class _Inquiry(VirtualCluster):
-    """Time stands still, so victims stay, and so does whatever waits in Permit."""
+    """Time stands still, so victims stay, and so does whatever waits in Permit.
+
+    Only once the verdicts are in does it pass, to show what becomes of broken gangs.
+    """
 
     def __init__(self, scenario: Scenario, subjects: Subjects, profile: str | None, seed: int) -> None:
         self._cases = {subject: _Case(pods) for subject, pods in subjects.items()}
@@ -88,11 +95,16 @@ class _Inquiry(VirtualCluster):
         self._bound = 0
         self._evicted: set[str] = set()
         self._preemptors: set[str] = set()
+        self._fates: dict[GangKey, tuple[Fate, int]] = {}
+        self._elapsed = 0
+        self._before_restart: dict[str, Condition] = {}
+        """What the members of a gang that is restarted at once were last told, by UID."""
         super().__init__(scenario, installed(scenario.release), seed)
         self._profile = profile and self.scheduler_name(profile)
         self.tracer = self._observe
         self.add(scenario.items)
         self.scheduler.take_over()
+        self._broken: dict[GangKey, BrokenGang] = {each.key: each for each in self.broken_gangs()}
         self.run_until_idle()
 
     def created(self, pod: Pod, item: Item) -> None:
@@ -102,13 +114,14 @@ class _Inquiry(VirtualCluster):
 
     def _observe(self, trace: Trace) -> None:
         asked = [each for each in trace.attempts if each.pod.uid in self._case_of]
-        if not asked:
+        if not asked or self._elapsed:
             return
         case = self._case_of[asked[0].pod.uid]
         # A preemptor may be bound at its next attempt, if its victims need only be terminating.
         if self._preemptors.isdisjoint(each.pod.uid for each in trace.attempts):
             case.ahead = self._bound if case.ahead is None else case.ahead
-            case.shortfall = trace.message if trace.is_gang else case.shortfall
+            if trace.is_gang:
+                case.shortfalls[gang_key(asked[0].pod)] = trace.message
             samples = {each.pod.shape: each for each in reversed(asked)}
             for attempt in (each for each in asked if samples[each.pod.shape] is each):
                 self._survey(attempt, trace)
@@ -121,15 +134,17 @@ class _Inquiry(VirtualCluster):
         if framework.profile.spec.percentage_of_nodes_to_score is not None:
             note = "scores only a sample of a large cluster, so it may settle for a lesser node."
             self.notes[f"The profile {framework.name} {note}"] = None
+        chosen, is_member = trace.nodes.get(pod.uid), trace.is_gang or len(trace.attempts) > 1
         try:
-            survey = Surveyor(attempt, trace.diagnosis(attempt)).report(trace.nodes.get(pod.uid))
+            surveyor = Surveyor(attempt, trace.diagnosis(attempt), trace.domains(pod))
+            survey = surveyor.report(chosen, is_member)
         except PluginError as error:
             self.notes[f"The nodes cannot be compared for {pod.key}: {error}"] = None
             return
         surveys = self._case_of[pod.uid].surveys
         for key in [key for key, earlier in surveys.items() if earlier.pod == survey.pod]:
             del surveys[key]
-        surveys.setdefault((pod.shape, survey.feasible > 0), survey)
+        surveys.setdefault((pod.shape, trace.message is None), survey)
 
     def bound(self, pod: Pod, node_name: str) -> None:
         super().bound(pod, node_name)
@@ -138,17 +153,28 @@ class _Inquiry(VirtualCluster):
     def evicted(self, victim: Victim) -> None:
         super().evicted(victim)
         self._evicted.add(victim.pod.uid)
+        key, taker = gang_key(victim.pod), gang_key(victim.preemptor)
+        if key is None or key not in self._broken or key in self._fates:
+            return
+        if key == taker:
+            self._fates[key] = "Restarts", self._elapsed
+            conditions = self.view.conditions().items()
+            self._before_restart |= {uid: each for uid, each in conditions if gang_key(self.pods[uid]) == key}
+        elif taker in self._broken and victim.pod.priority == victim.preemptor.priority:
+            self._fates[key] = "GivesWay", self._elapsed
+            self._fates.setdefault(taker, ("TakesRoom", self._elapsed))
 
     def conclude(self) -> Explanation:
-        conditions = self.view.conditions()
+        conditions = self.view.conditions() | self._before_restart
         held = {pod.uid: (hold.kind, node) for hold in self.view.holds() for pod, node in hold.pods}
         findings = [
             Finding(
                 subject=subject,
                 pods=[self._verdict(pod, conditions.get(pod.uid), held.get(pod.uid)) for pod in case.pods],
                 ahead=case.ahead or 0,
-                shortfall=case.shortfall,
+                shortfall=next(filter(None, case.shortfalls.values()), None),
                 victims=[self._evictee(pod) for pod in case.victims.values()],
+                broken=[],
                 surveys=list(case.surveys.values()),
             )
             for subject, case in self._cases.items()
@@ -163,7 +189,30 @@ class _Inquiry(VirtualCluster):
             self.notes[f"{others} pending pod(s) of other schedulers may take room first."] = None
         if any(condition.reason == WAITING_IN_PERMIT for condition in conditions.values()):
             self.notes["Permit plugins were asked afresh. The running scheduler's may know more."] = None
-        return Explanation(findings=findings, notes=list(self.notes))
+        notes, outlooks = list(self.notes), self._outlooks()
+        for finding, case in zip(findings, self._cases.values(), strict=True):
+            keys = dict.fromkeys(map(gang_key, case.pods)) if outlooks else ()
+            finding.broken = [outlooks[key] for key in keys if key and key in outlooks]
+        if any(each.after_seconds for each in outlooks.values()):
+            notes.append("The running scheduler counts from when it found the gang below its quorum.")
+        return Explanation(findings=findings, notes=notes)
+
+    def _outlooks(self) -> dict[GangKey, Broken]:
+        """Lets time pass until every broken gang that may be restarted has had its chance."""
+        waiting = {
+            gang_key(pod) for hold in self.view.holds() if hold.kind != "Reservation" for pod, _ in hold.pods
+        }
+        still = {each.key for each in self.broken_gangs()} - waiting
+        asked = [key for key in self._broken if key in self._gangs and (key in still or key in self._fates)]
+        start, waits = self.now, {each.restart_after or 0 for each in self._broken.values() if asked}
+        for wait in sorted(waits - {0}):
+            self.now, self._elapsed = start + wait, wait
+            self.run_until_idle()
+        gangs = (self._broken[key] for key in asked)
+        return {
+            each.key: describe(each, *self._fates.get(each.key, ("Stays", each.restart_after)))
+            for each in gangs
+        }
 
     def _verdict(self, given: Pod, condition: Condition | None, hold: tuple[str, str] | None) -> Verdict:
         pod = self.pods[given.uid]

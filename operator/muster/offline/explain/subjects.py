@@ -6,7 +6,6 @@ from functools import partial
 from muster.api.faults import quoted, suggestion
 from muster.errors import UserError
 from muster.objects.dialects.table import gang_key
-from muster.objects.group import PodGroup
 from muster.objects.pod import Pod
 from muster.offline.cluster.owners import Owners
 from muster.offline.cluster.scenario import Scenario
@@ -43,7 +42,7 @@ def pod_named(scenario: Scenario, namespace: str, name: str) -> Subjects:
 
 
 def gang_named(scenario: Scenario, namespace: str, name: str) -> Subjects:
-    groups = (item.view.key for item in scenario.items if isinstance(item.view, PodGroup))
+    groups = (group.key for group in scenario.groups)
     gangs: Subjects = {key.name: [] for key in groups if key.namespace == namespace}
     for pod in scenario.pods:
         if pod.namespace == namespace and (key := gang_key(pod)):

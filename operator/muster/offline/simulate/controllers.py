@@ -1,14 +1,17 @@
 """What workload controllers do as their pods go: replace those evicted, and start a Job's next ones."""
 
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 
+from muster.objects.dialects.table import gang_key
 from muster.objects.pod import Pod
+from muster.objects.ranks import rank_of
 from muster.offline.cluster.defaults import Defaults
+from muster.offline.cluster.objects import Objects
+from muster.offline.cluster.progress import JobProgress
 from muster.offline.cluster.scenario import Item, Scenario
-from muster.offline.files.fields import Fields, Json, copied
+from muster.offline.files.fields import Json, copied
 from muster.offline.workloads.claims import claims_for
-from muster.offline.workloads.expansion import MAX_PODS
 from muster.offline.workloads.kubernetes import COMPLETION_INDEX
 from muster.offline.workloads.table import workload_kind
 
@@ -16,7 +19,7 @@ from muster.offline.workloads.table import workload_kind
 class Controllers:
     """A new pod is a copy of the one that it follows, so a pod's controller need not be in the input."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, objects: Objects) -> None:
         manifests = [item.manifest for item in scenario.items if item.view is None]
         self._defaults = Defaults(manifests)
         self._templates = {
@@ -26,20 +29,21 @@ class Controllers:
         }
         self._names = {pod.key for pod in scenario.pods}
         self._serials: Counter[str] = Counter()
-        self._indexes: dict[str, range] = {}
-        """For each Job by UID, the completions that no pod has been created for."""
-        live = (pod for pod in scenario.pods if not pod.finished)
-        active = Counter(pod.controller.uid for pod in live if pod.controller)
-        for item in scenario.items:
-            if (item.manifest["apiVersion"], item.manifest["kind"]) == ("batch/v1", "Job"):
-                job, uid = Fields(item.manifest), item.manifest["metadata"]["uid"]
-                with item.blamed():
-                    begun = job.child("status").get("succeeded", 0) + active[uid]
-                    self._indexes[uid] = range(begun, job.child("spec").get("completions", 0))[:MAX_PODS]
+        self._objects = objects
+        self._jobs: dict[str, JobProgress] = {}
+        """By UID."""
+        active: defaultdict[str, list[int | None]] = defaultdict(list)
+        for pod in scenario.pods:
+            if pod.controller and not pod.finished:
+                active[pod.controller.uid].append(_index(pod))
+        for job in manifests:
+            if (job["apiVersion"], job["kind"]) == ("batch/v1", "Job"):
+                uid = job["metadata"]["uid"]
+                self._jobs[uid] = JobProgress(job, active[uid])
 
     @property
     def pods_to_come(self) -> int:
-        return sum(map(len, self._indexes.values()))
+        return sum(job.to_come for job in self._jobs.values())
 
     def replace(self, pod: Pod, model: Item) -> list[Item]:
         """What comes in place of an evicted pod."""
@@ -50,11 +54,13 @@ class Controllers:
         return self._copy(model, pod.name if keeps_name else self._name(pod, pod.controller.name), None)
 
     def follow(self, pod: Pod, model: Item) -> list[Item]:
-        """What comes after a pod that has succeeded."""
-        if pod.controller is None or not (indexes := self._indexes.get(pod.controller.uid)):
+        """What comes after a pod that has succeeded. A gang also hears of it through the Job's status."""
+        if pod.controller is None or not (job := self._jobs.get(pod.controller.uid)):
             return []
-        self._indexes[pod.controller.uid] = indexes[1:]
-        return self._copy(model, self._name(pod, pod.controller.name), indexes[0])
+        if gang_key(pod):
+            self._objects.put(job.succeed(_index(pod)))
+        index = job.next_index()
+        return [] if index is None else self._copy(model, self._name(pod, pod.controller.name), index)
 
     def _name(self, pod: Pod, prefix: str) -> str:
         stem = f"{pod.namespace}/{prefix}"
@@ -77,3 +83,8 @@ class Controllers:
         with model.blamed():
             claims = [self._defaults.apply(claim) for claim in claims_for(pod, self._templates)]
         return [Item.of(each, model.origin, model.at) for each in (*claims, pod)]
+
+
+def _index(pod: Pod) -> int | None:
+    rank = rank_of(pod, COMPLETION_INDEX)
+    return rank.number if rank else None

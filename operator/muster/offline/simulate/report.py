@@ -166,7 +166,5 @@ def _pending(run: Run) -> tuple[str, str]:
 
 
 def _evictions(run: Run) -> tuple[str, str]:
-    rows = [
-        (duration(each.at), each.pod, f"from {each.node}, for {each.preemptor}") for each in run.evictions
-    ]
+    rows = [(duration(each.at), each.pod, f"from {each.node}, {each.purpose}") for each in run.evictions]
     return f"{len(rows):,} pods", _lines(rows)

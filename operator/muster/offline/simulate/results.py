@@ -27,7 +27,12 @@ class Eviction(Result, kw_only=True):
     at: float
     pod: str
     node: str
-    preemptor: str
+    preemptor: str | None
+    """None if the pod's gang was restarted."""
+
+    @property
+    def purpose(self) -> str:
+        return f"for {self.preemptor}" if self.preemptor else "to restart its gang"
 
 
 class NodeResult(Result, kw_only=True):

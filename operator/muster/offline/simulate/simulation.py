@@ -74,7 +74,7 @@ class _Simulation(VirtualCluster):
         self._profile = profile and self.scheduler_name(profile)
         self._scenario = scenario
         self._name = name
-        self._controllers = Controllers(scenario)
+        self._controllers = Controllers(scenario, self.objects)
         self._agenda: list[tuple[float, int, str, Callable[[], None]]] = []
         """What is to happen, with the UID of the pod whose end it is, if any."""
         self._serials = itertools.count()
@@ -118,8 +118,11 @@ class _Simulation(VirtualCluster):
 
     def _next_moment(self) -> float | None:
         event, timer = self._next_event(), self.scheduler.next_due()
-        limit = self._changed_at + _PATIENCE_SECONDS if event is None else event
+        limit = self._changed_at + self._patience() if event is None else event
         return timer if timer is not None and timer <= limit else event
+
+    def _patience(self) -> float:
+        return _PATIENCE_SECONDS + max((each.restart_after or 0 for each in self.broken_gangs()), default=0)
 
     @property
     def _elapsed(self) -> float:
@@ -170,8 +173,9 @@ class _Simulation(VirtualCluster):
         super().evicted(victim)
         pod, item = victim.pod, self._items[victim.pod.uid]
         self._results[pod.uid].state = "Evicted"
+        preemptor = None if victim.preemptor.uid == pod.uid else victim.preemptor.key
         self._evictions.append(
-            Eviction(at=self._elapsed, pod=pod.key, node=victim.node_name, preemptor=victim.preemptor.key)
+            Eviction(at=self._elapsed, pod=pod.key, node=victim.node_name, preemptor=preemptor)
         )
         with item.blamed():
             leaves = self.now + timing.shutdown_seconds(pod, item.manifest)

@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from muster.api.names import COMMUNITY_API_VERSION, MIN_MEMBER_ANNOTATION, POD_GROUP_LABEL
-from muster.api.volcano import GROUP_ANNOTATION
+from muster.api.volcano import API_VERSION, GROUP_ANNOTATION
 from muster.objects.quantity import amount, describe
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.expansion import Expansion, Made, owned
-
-VOLCANO = "volcano"
 
 
 def add_community_group(expansion: Expansion, pods: Iterable[Made], spec: Json) -> None:
@@ -20,17 +18,13 @@ def add_community_group(expansion: Expansion, pods: Iterable[Made], spec: Json) 
 
 
 def add_volcano_group(expansion: Expansion, name: str, pods: list[Made], spec: Json) -> None:
-    _add(expansion, "scheduling.volcano.sh/v1beta1", name, spec)
+    _add(expansion, API_VERSION, name, spec)
     for pod in pods:
         pod.data["metadata"]["annotations"][GROUP_ANNOTATION] = name
-    if pods and not any(map(declares_a_gang, pods)):
-        expansion.note(
-            "relies on Volcano's PodGroup, which muster does not read: it binds the pods one by one"
-        )
 
 
 def declares_a_gang(pod: Made) -> bool:
-    """Whether it does so in a way that muster reads."""
+    """Whether it does so in a way that goes before any group of an operator's."""
     metadata = pod.data["metadata"]
     return POD_GROUP_LABEL in metadata["labels"] or MIN_MEMBER_ANNOTATION in metadata["annotations"]
 

@@ -1,11 +1,11 @@
 """Kubeflow's PyTorchJob, as training-operator 1 runs it, and its MPIJob, as the MPI operator does."""
 
+from muster.api import volcano
 from muster.api.faults import suggestion
 from muster.api.names import DEFAULT_SCHEDULER_NAME
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.expansion import Expansion, Made, append, count, marked, owned
 from muster.offline.workloads.groups import (
-    VOLCANO,
     add_community_group,
     add_volcano_group,
     declares_a_gang,
@@ -104,7 +104,7 @@ def _add_group(expansion: Expansion, pods: list[Made], flag: str) -> None:
         "minMember": minimum,
         "minResources": policy.get("minResources", total_requests(pods[:minimum])),
     }
-    if scheduler == VOLCANO:
+    if scheduler == volcano.SCHEDULER_NAME:
         add_volcano_group(expansion, expansion.name, pods, spec)
     else:
         add_community_group(

@@ -1,6 +1,7 @@
 """LeaderWorkerSet: a StatefulSet of leaders, each of which owns a StatefulSet of workers."""
 
-from muster.api.names import POD_GROUP_LABEL
+from muster.api.names import GROUP_BY_ANNOTATION, POD_GROUP_LABEL, SEGMENT_SIZE_ANNOTATION
+from muster.api.volcano import GROUP_ANNOTATION
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.expansion import (
     Expansion,
@@ -30,7 +31,10 @@ def leader_worker_set(expansion: Expansion) -> None:
     annotations |= {key: given[key] for key in (_EXCLUSIVE, _SUBGROUP_EXCLUSIVE) if given.get(key)}
     if subgroup_size := count(replica.child("subGroupPolicy"), "subGroupSize", 0):
         annotations[_PREFIX + "subgroup-size"] = str(subgroup_size)
-        expansion.note("has subgroups, which muster does not read: one may be bound in part")
+        if not replica.child("workerTemplate", "metadata", "annotations").has(SEGMENT_SIZE_ANNOTATION):
+            expansion.note(
+                "has subgroups, which muster does not read: without segments, one may be bound in part"
+            )
     version = {_PREFIX + "template-revision-hash": revision(replica)}
 
     def stateful_set(name: str, owner: Json, template: Fields, spec: Json, wait: Wait | None) -> StatefulPods:
@@ -56,11 +60,19 @@ def leader_worker_set(expansion: Expansion) -> None:
             workers = stateful_set(name, leader.data, replica.child("workerTemplate"), spec, wait)
             pods += (workers.add(rank, wait) for rank in range(1, size))
         _join(pods, group, replica.child("subGroupPolicy"))
-    if size > 1 and POD_GROUP_LABEL not in template.child("metadata").string_map("labels"):
+    if size > 1 and not _spans_controllers(template.child("metadata")):
         expansion.note(
-            "has replicas of several controllers, which muster cannot group into a gang each: "
+            f"has replicas of several controllers, and no {GROUP_BY_ANNOTATION} on its leaders: "
             "a leader may be bound without its workers"
         )
+
+
+def _spans_controllers(metadata: Fields) -> bool:
+    """Whether the pods join a gang in a way that those of other controllers can too."""
+    annotations = metadata.child("annotations")
+    return metadata.child("labels").has(POD_GROUP_LABEL) or any(
+        map(annotations.has, (GROUP_BY_ANNOTATION, GROUP_ANNOTATION))
+    )
 
 
 def _spec(replicas: int, selector: dict[str, str]) -> Json:

@@ -2,10 +2,12 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from muster.api.faults import quoted, suggestion
+from muster.api import volcano
+from muster.api.faults import Fault, InvalidSpec, quoted, suggestion
+from muster.objects.dialects.table import DIALECTS
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.expansion import Expansion, Made, append, count, marked, owned
-from muster.offline.workloads.groups import VOLCANO, add_volcano_group
+from muster.offline.workloads.groups import add_volcano_group
 
 _PREFIX = "volcano.sh/"
 
@@ -24,14 +26,46 @@ def volcano_job(expansion: Expansion) -> None:
         "minMember": count(spec, "minAvailable", 0) or sum(minimums.values()),
         "minTaskMember": minimums,
         "queue": spec.get("queue", "default"),
+        "subGroupPolicy": [
+            _subgroups(name, task) for name, task in tasks.items() if task.has("partitionPolicy")
+        ],
+        **_network_topology(spec),
     }
     members = [pod for each in pods.values() for pod in each]
-    if members:
+    if any(pod.data["spec"]["schedulerName"] != volcano.SCHEDULER_NAME for pod in members):
         expansion.note(
-            "gets no pods on a cluster until its PodGroup is Inqueue, which muster does not write. "
-            "Here they are created at once"
+            "gets no pods on a cluster until its PodGroup is Inqueue, which muster writes only while a "
+            f"profile serves the name {volcano.SCHEDULER_NAME}. Here they are created at once"
         )
     add_volcano_group(expansion, f"{expansion.name}-{expansion.metadata.data['uid']}", members, group)
+
+
+def _subgroups(name: str, task: Fields) -> Json:
+    policy = task.child("partitionPolicy")
+    if not (size := count(policy, "partitionSize", 0)):
+        raise policy.fault("partitionSize", "must be at least 1")
+    return {
+        "name": name,
+        "subGroupSize": size,
+        "minSubGroups": count(policy, "minPartitions", 0),
+        "labelSelector": {"matchLabels": {volcano.TASK_KEY: name}},
+        "matchLabelKeys": [_PREFIX + "partition-id"],
+        **_network_topology(policy),
+    }
+
+
+def _network_topology(holder: Fields) -> Json:
+    """What muster would refuse in the PodGroup is refused here, where it has a line."""
+    if not holder.has("networkTopology"):
+        return {}
+    copy = {"networkTopology": holder.child("networkTopology").data}
+    try:
+        DIALECTS[volcano.API_VERSION].spec(copy)
+    except InvalidSpec as error:
+        raise InvalidSpec(
+            Fault((*holder.path, *each.path[1:]), each.message) for each in error.faults
+        ) from None
+    return copy
 
 
 def _order(expansion: Expansion, tasks: dict[str, Fields], pods: dict[str, list[Made]]) -> None:
@@ -80,14 +114,12 @@ def _add_pods(expansion: Expansion, name: str, task: Fields, volumes: list[Json]
     labels = marks | {_PREFIX + "job-namespace": expansion.metadata.data["namespace"]}
     template = marked(task.child("template"), labels, marks)
     spec = template.made("spec")
-    spec.setdefault("schedulerName", job.get("schedulerName", VOLCANO))
+    spec.setdefault("schedulerName", job.get("schedulerName", volcano.SCHEDULER_NAME))
     if priority_class := job.get("priorityClassName", ""):
         spec.setdefault("priorityClassName", priority_class)
     for volume in volumes:
         append(spec, "volumes", volume)
     partition_size = count(task.child("partitionPolicy"), "partitionSize", 0)
-    if partition_size:
-        expansion.note(f"has partitions in {name}, which muster does not read: one may be bound in part")
     pods = []
     for index in range(count(task, "replicas", 0)):
         pods.append(expansion.add_pod(expansion.workload, f"{expansion.name}-{name}-{index}", template))
