@@ -9,7 +9,6 @@ from muster.objects.dialects.annotations import READERS
 from muster.objects.dialects.table import DIALECTS, gang_key, gang_spec, group_in_force, parse_group
 from muster.objects.group import GangKey, PodGroup
 from muster.objects.pod import Pod
-from muster.offline.cluster.applied import Identity, identity
 from muster.offline.files.documents import Document, is_applied
 from muster.offline.files.fields import Fields, Json
 from muster.offline.workloads.expansion import Made, uid_for
@@ -29,7 +28,8 @@ class Declarations:
     """
 
     def __init__(self) -> None:
-        self._seen: Counter[Identity] = Counter()
+        self._seen: Counter[str] = Counter()
+        """By UID, which here stands for a kind and a name."""
         self._members: defaultdict[tuple[GangKey, int], list[_Member]] = defaultdict(list)
         self._groups: defaultdict[tuple[GangKey, int], list[PodGroup]] = defaultdict(list)
 
@@ -38,8 +38,8 @@ class Declarations:
         if is_applied(document.data):
             return
         data = _named(document.data)
-        self._seen[identity(data)] += 1
-        copy = self._seen[identity(data)]
+        uid = data["metadata"]["uid"]
+        copy = self._seen[uid] = self._seen[uid] + 1
         for made in (Made(data), *expand(data).made):
             kind = made.data["apiVersion"], made.data["kind"]
             if kind[1] == "PodGroup" and kind[0] in DIALECTS:
