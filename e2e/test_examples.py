@@ -15,6 +15,8 @@ from e2e.harness.steps import (
     verdict,
     wait_complete,
 )
+from muster.offline.cluster.scenario import compose
+from muster.offline.files.documents import read_file
 from tests.builders import deployment, node, pod
 
 pytestmark = pytest.mark.usefixtures("muster", "controllers", "kubelet")
@@ -86,6 +88,79 @@ def test_topology_takes_one_rack_or_else_one_zone(cluster, racks, chosen):
     arrange(cluster, *(node(rack, gpus=gpus, zone=rack[:4], rack=rack) for rack, gpus in racks.items()))
     apply(cluster, "gangs/topology.yaml")
     assert set(nodes_of(pods_in(cluster, "Running", 4))) == chosen
+
+
+def add_racks(cluster, zone="z", **gpus):
+    """One node for each rack, named after it."""
+    arrange(cluster, *(node(name, "16", gpus=count, zone=zone, rack=name) for name, count in gpus.items()))
+
+
+def running_by(cluster, count, label):
+    """The nodes of the running pods, in the order of their values of an index label."""
+    pods = sorted(pods_in(cluster, "Running", count), key=lambda each: int(each["metadata"]["labels"][label]))
+    return nodes_of(pods)
+
+
+def test_each_ring_of_the_stateful_set_is_bound_whole_in_one_rack(cluster):
+    add_racks(cluster, a=10, b=8, c=4)
+    apply(cluster, "gangs/statefulset.yaml")
+    cluster.wait_unschedulable("rings-8", saying="the 3 members of this segment do not fit")
+    assert "".join(running_by(cluster, 6, "apps.kubernetes.io/pod-index")) in ("aaabbb", "bbbaaa")
+    assert sorted(cluster.placements()) == [f"rings-{rank}" for rank in range(6)]
+
+
+def test_prefill_and_decode_start_in_a_zone_that_holds_both(cluster):
+    add_racks(cluster, "east", a=3, b=3, c=3)
+    apply(cluster, "gangs/prefill-decode.yaml")
+    pods_in(cluster, "Pending", 12)
+    cluster.wait_unschedulable("decode-0", saying="a segment of 4 members is too large for any")
+    assert cluster.placements() == {}
+
+    add_racks(cluster, "west", d=4, e=2)
+    pods_in(cluster, "Running", 6)
+    assert cluster.placements() == {f"decode-{rank}": "d" for rank in range(4)} | {
+        "prefill-0": "e",
+        "prefill-1": "e",
+    }
+
+
+def test_each_sixteen_ranks_get_an_nvl72_rack(cluster):
+    sizes = {"a": 18, "b": 15, "c": 16}
+    nodes = (
+        node(f"{rack}{index}", gpus=4, labels={"nvidia.com/gpu.clique": rack})
+        for rack in sizes
+        for index in range(sizes[rack])
+    )
+    arrange(cluster, *nodes)
+    apply(cluster, "gangs/nvl72.yaml")
+    found = running_by(cluster, 32, "batch.kubernetes.io/job-completion-index")
+    assert "".join(name[0] for name in found) in ("a" * 16 + "c" * 16, "c" * 16 + "a" * 16)
+
+
+@pytest.mark.parametrize(
+    ("example", "index", "count"),
+    [
+        ("leaderworkerset", "leaderworkerset.sigs.k8s.io/group-index", 8),
+        ("jobset", "jobset.sigs.k8s.io/job-global-index", 9),
+    ],
+)
+def test_each_replica_of_an_operators_workload_gets_a_rack(cluster, example, index, count):
+    """The test stands in for the operator, with the pods that the offline commands expect of it."""
+    add_racks(cluster, a=8, b=6, c=8)
+    made = compose(read_file(EXAMPLES / f"gangs/operators/{example}.yaml")).pods
+    cluster.create(
+        *(
+            pod(
+                each.name,
+                "500m",
+                gpus=each.requests.get("nvidia.com/gpu"),
+                labels=dict(each.labels),
+                annotations=dict(each.annotations),
+            )
+            for each in made
+        )
+    )
+    assert "".join(running_by(cluster, count, index)[-8:]) in ("aaaacccc", "ccccaaaa")
 
 
 def test_a_job_for_kueue_starts_whole_once_it_is_resumed(cluster):

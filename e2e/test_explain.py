@@ -10,6 +10,7 @@ import pytest
 
 from e2e.harness import identity
 from e2e.harness.random_states import CLASSES, random_nodes, random_pod, random_residents
+from e2e.harness.steps import arrange, finish, names, pods_in
 from muster.offline.cluster.live import read_cluster
 from muster.offline.cluster.scenario import compose
 from muster.offline.explain.explanation import explain
@@ -119,7 +120,38 @@ def test_it_says_what_the_user_may_not_read(cluster, control_plane):
     assert output.startswith("pod default/web: would be bound on a")
     assert "You may list pods only in the namespace default" in output
     assert "You may not list schedulingprofiles.scheduling.muster.dev" in output
+    assert "jobs.batch" in output
     assert cluster.get("Pod", "web") == before
+
+
+def test_without_volcanos_crd_its_member_is_a_lone_pod_as_it_is_to_the_scheduler(cluster, muster):
+    cluster.create(node("a", "1"), pod("web", "2", annotations={"scheduling.k8s.io/group-name": "g"}))
+    message = cluster.wait_unschedulable("web", "Insufficient cpu")
+    explanation = json.loads(run("pod/web", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
+    assert explanation["findings"][0]["pods"][0]["message"] == message
+    assert "the members of default/g are taken to be lone pods" in explanation["notes"][0]
+
+
+def test_a_job_whose_succeeded_pods_are_gone_is_explained_live_and_from_a_dump(
+    cluster, muster, controllers, kubelet, tmp_path
+):
+    arrange(cluster, node("a", "2"))
+    cluster.create(pod_group("g", 2), job("g", 2, pod("g", "1", group="g"), completions=3))
+    first = names(pods_in(cluster, "Running", 2))
+    cluster.patch("Node", "a", {"spec": {"unschedulable": True}})
+    cluster.wait_for_scheduler()
+    finish(cluster, *first)
+    cluster.wait(lambda: cluster.status("Job", "g")["succeeded"] == 2)
+    for name in first:
+        cluster.delete("Pod", name)
+    cluster.wait(lambda: len(cluster.list("Pod", "default")) == 1)
+    (dump := tmp_path / "dump.yaml").write_text(
+        cluster.kubectl("get", "nodes,pods,jobs,gangs", "-A", "-o", "yaml")
+    )
+    for source in (("--kubeconfig", cluster.kubeconfig), ("--dump", dump)):
+        [finding] = json.loads(run("job/g", *source, "-o", "json").stdout)["findings"]
+        assert [each["reason"] for each in finding["pods"]] == ["Unschedulable"]
+        assert "1 node(s) were unschedulable" in finding["pods"][0]["message"]
 
 
 def test_a_workload_is_found_through_its_real_controllers(cluster, controllers):
