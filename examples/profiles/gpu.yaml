@@ -20,3 +20,9 @@ spec:
     - name: Coscheduling
       args:
         reserveAfterSeconds: 60
+        # A pod that needs a whole node starves behind small jobs just as a gang does. Some GPUs idle
+        # while its node empties, and small jobs wait a little longer.
+        reserveForLonePods: true
+        # A gang that has lost a node holds GPUs that do no work. Ten minutes lets a node reboot, or an
+        # autoscaler replace it. A Job survives the restart if its podFailurePolicy ignores DisruptionTarget.
+        restartBrokenAfterSeconds: 600
