@@ -7,7 +7,7 @@ from muster.offline.cluster.scenario import compose
 from muster.offline.files.documents import read_file
 from muster.offline.simulate.simulation import simulate
 from muster.sandbox.nodes import NodePool
-from tests.builders import node
+from tests.builders import RACK, node
 from tests.offline.scenes import documents
 
 GANGS = Path(__file__).parents[2] / "examples/gangs"
@@ -78,6 +78,13 @@ def test_each_sixteen_ranks_get_an_nvl72_rack():
     for name, pods in started("nvl72.yaml", nvl72(a=18, b=15, c=16)).items():
         by_rack[name[0]] |= pods
     assert groups(by_rack) == [named("pretrain", *range(16)), named("pretrain", *range(16, 32))]
+
+
+def test_the_sandbox_that_the_nvl72_example_describes_holds_it():
+    nodes = NodePool(count=54).manifests()
+    for labels in (each["metadata"]["labels"] for each in nodes):
+        labels["nvidia.com/gpu.clique"] = labels[RACK].removeprefix("rack-").removesuffix("-0")
+    assert len(started("nvl72.yaml", nodes)) == 32
 
 
 def test_the_others_start_on_the_sandboxs_nodes():

@@ -288,3 +288,10 @@ def test_what_has_no_effect_in_volcanos_group_gets_a_notice():
     assert {each.split(": ")[1] for each in report.notices} == {
         f"spec.{key}" for key in (*spec, "minTaskMember")
     }
+
+
+@pytest.mark.parametrize("kind", ["job", "JOB", "Job."])
+def test_a_workload_whose_kind_is_misspelt_is_not_passed_over(kind):
+    assert validate([saved([declaring(min_member=4) | {"kind": kind}])]).faults == [
+        f'f.yaml:2: kind: there is no "{kind}" (did you mean "Job"?)'
+    ]

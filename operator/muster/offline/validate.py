@@ -33,7 +33,7 @@ from muster.offline.files.documents import Document, files_in, read_file
 from muster.offline.files.embedded import embedded
 from muster.offline.files.fields import Fields, without
 from muster.offline.workloads.markers import ignored_markers
-from muster.offline.workloads.table import pod_templates
+from muster.offline.workloads.table import misspelt_kind, pod_templates
 
 M = TypeVar("M", bound=Model)
 
@@ -169,6 +169,10 @@ class _Check:
                 self._parse(PodGroupSpec, data["spec"], ("spec",))
         elif "muster" in group:
             self._parse(_Manifest, data)
+        elif meant := misspelt_kind(self.document.api_version, kind):
+            self.faults.append(
+                Fault(("kind",), f"there is no {quoted(kind)} (did you mean {quoted(meant)}?)")
+            )
         else:
             return False
         return True

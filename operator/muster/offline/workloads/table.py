@@ -66,6 +66,15 @@ def workload_kind(api_version: object, kind: object) -> Workload | None:
     return _BY_KIND.get((str(api_version), str(kind)))
 
 
+def misspelt_kind(api_version: str, kind: str) -> str | None:
+    """The kind of workload that this differs from only in case or punctuation."""
+    letters = "".join(filter(str.isalpha, kind)).lower()
+    meant = (
+        each.kind for each in WORKLOADS if (each.api_version, each.kind.lower()) == (api_version, letters)
+    )
+    return next((each for each in meant if each != kind), None)
+
+
 def is_workload(manifest: Json) -> bool:
     return workload_kind(manifest.get("apiVersion"), manifest.get("kind")) is not None
 
