@@ -124,7 +124,7 @@ def test_prefill_and_decode_start_in_a_zone_that_holds_both(cluster):
     }
 
 
-def test_each_sixteen_ranks_get_an_nvl72_rack(cluster):
+def test_each_sixteen_ranks_get_an_nvl72_rack_and_the_job_survives_a_restart(cluster):
     sizes = {"a": 18, "b": 15, "c": 16}
     nodes = (
         node(f"{rack}{index}", gpus=4, labels={"nvidia.com/gpu.clique": rack})
@@ -135,6 +135,20 @@ def test_each_sixteen_ranks_get_an_nvl72_rack(cluster):
     apply(cluster, "gangs/nvl72.yaml")
     found = running_by(cluster, 32, "batch.kubernetes.io/job-completion-index")
     assert "".join(name[0] for name in found) in ("a" * 16 + "c" * 16, "c" * 16 + "a" * 16)
+
+    cluster.patch("PodGroup", "pretrain", {"spec": {"restartBrokenAfterSeconds": 1}})
+    cluster.create(node("b15", gpus=4, labels={"nvidia.com/gpu.clique": "b"}))
+    cluster.patch("Node", "c0", {"spec": {"unschedulable": True}})
+    [drained] = (name for name, home in cluster.placements().items() if home == "c0")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": drained}}
+    cluster.request("POST", f"/api/v1/namespaces/default/pods/{drained}/eviction", eviction)
+
+    def racks_in_use():
+        running = (each for each in cluster.list("Pod", "default") if each["status"]["phase"] == "Running")
+        return Counter(name[0] for name in nodes_of(running))
+
+    cluster.wait(lambda: racks_in_use() == {"a": 16, "b": 16}, timeout=90)
+    assert not cluster.status("Job", "pretrain").get("failed")
 
 
 @pytest.mark.parametrize(
