@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
 - schedulingprofiles.scheduling.muster.dev.yaml
 - podgroups.scheduling.muster.dev.yaml
+- teamqueues.scheduling.muster.dev.yaml

@@ -92,6 +92,12 @@ def profile(name, **spec):
     return manifest(MUSTER_API, "SchedulingProfile", name, spec=spec)
 
 
+def team_queue(name, guaranteed=None, limit=None, **spec):
+    """A TeamQueue that counts GPUs, and is open to the namespace of its own name."""
+    resources = [given({"name": GPU, "guaranteed": guaranteed, "limit": limit})]
+    return manifest(MUSTER_API, "TeamQueue", name, spec={"namespaces": [name], "resources": resources} | spec)
+
+
 def priority_class(name, value, **fields):
     return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
 

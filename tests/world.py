@@ -25,6 +25,7 @@ from muster.objects.node import Node
 from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
 from muster.plugins.registry import built_in
+from muster.reconcile.team_queues import TeamQueues
 from tests.builders import pod
 
 START = 1_800_000_000.0
@@ -82,7 +83,7 @@ class World:
             metadata.setdefault("uid", old.get("uid") or f"{metadata['name']}#{next(self._versions)}")
             metadata.setdefault("creationTimestamp", old.get("creationTimestamp") or timestamp(self.now))
             metadata["generation"] = old.get("generation", 0) + 1
-            if manifest["kind"] == "PodGroup" and old:
+            if manifest["kind"] in ("PodGroup", "TeamQueue") and old:
                 manifest.setdefault("status", self.objects[_key(manifest)].get("status", {}))
             if manifest["kind"] == "Pod" and manifest["spec"].get("nodeName"):
                 manifest.setdefault("status", {"phase": "Running", "startTime": timestamp(self.now)})
@@ -119,6 +120,7 @@ class World:
     def restart(self, settle=True):
         """A new scheduler, which knows only what is stored."""
         self.scheduler = Scheduler(self._registry, lambda: self.now, self._rng)
+        self.queues = TeamQueues(self.scheduler)
         self._binder = Binder(self.scheduler, Executor(self))
         self._tasks = []
         for name in self.profiles:
@@ -178,6 +180,13 @@ class World:
     def status(self, group):
         return self.get(group, "PodGroup").get("status", {})
 
+    def queue_status(self, name):
+        """It first writes every queue's status, as the operator does from time to time."""
+        for declared, status in self.queues.statuses(self.now):
+            if status != declared.manifest.get("status"):
+                self.store(self.get(declared.name, "TeamQueue") | {"status": status})
+        return self.settle().get(name, "TeamQueue")["status"]
+
     def gang_message(self, group):
         return self.status(group)["conditions"][0]["message"]
 
@@ -222,6 +231,7 @@ class World:
     def deliver(self, count=None):
         for _ in range(len(self.watch) if count is None else min(count, len(self.watch))):
             self._tell(*self.watch.popleft())
+        self.queues.apply()
 
     def carry_out(self, decision):
         if isinstance(decision, engine.RunTask):
@@ -261,6 +271,8 @@ class World:
             scheduler.update_node(Node.parse(manifest)) if exists else scheduler.delete_node(metadata["name"])
         elif kind == "PodGroup":
             (scheduler.update_group if exists else scheduler.delete_group)(parse_group(manifest))
+        elif kind == "TeamQueue":
+            self.queues.update(manifest) if exists else self.queues.delete(metadata["uid"])
         elif kind in scheduler.watched:
             (scheduler.update_object if exists else scheduler.delete_object)(kind, manifest)
 
@@ -315,12 +327,12 @@ class Executor(InlineExecutor):
         return {each: "refused" for each in samples if self._world.refuses("dry-run", each.pod.name)}
 
     async def bind(self, framework, each):
-        await framework.run_bind(each.state, each.pod, each.node_name, Api(self._world))
+        await framework.run_bind(each.state, each.pod, each.node_name, Api(self._world, each.annotations))
 
 
 class Api:
-    def __init__(self, world):
-        self._world = world
+    def __init__(self, world, annotations=None):
+        self._world, self._annotations = world, annotations
 
     async def bind(self, pod, node_name):
         world = self._world
@@ -330,6 +342,10 @@ class Api:
         if "deletionTimestamp" in manifest["metadata"]:
             raise RequestFailed(409, "the pod is being deleted")
         manifest["spec"]["nodeName"] = node_name
+        if self._annotations:
+            manifest["metadata"]["annotations"] = (
+                manifest["metadata"].get("annotations", {}) | self._annotations
+            )
         _set_condition(manifest, "PodScheduled", "True", lastTransitionTime=timestamp(world.now))
         manifest["status"].update(phase="Running", startTime=timestamp(world.now))
         world.store(manifest)

@@ -10,7 +10,7 @@ from muster.engine.unit import Unit
 
 
 def assert_nothing_is_left(world):
-    for kind in ("Pod", "PodGroup", "Node"):
+    for kind in ("Pod", "PodGroup", "Node", "TeamQueue"):
         world.delete(*(each["metadata"]["name"] for each in world.all(kind)), kind=kind)
     scheduler = world.scheduler
     assert scheduler.next_due() is None

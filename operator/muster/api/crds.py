@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from muster.api.model import Model, rule
-from muster.api.names import COMMUNITY_GROUP, GROUP, POD_GROUP_LABEL, VERSION
+from muster.api.names import COMMUNITY_GROUP, GROUP, POD_GROUP_LABEL, QUEUE_LABEL, VERSION
 from muster.api.podgroup import (
     MAX_NAME_LENGTH,
     CommunityPodGroupSpec,
@@ -16,6 +16,7 @@ from muster.api.podgroup import (
     PodGroupStatus,
 )
 from muster.api.profile import ProfileSpec, ProfileStatus
+from muster.api.teamqueue import TeamQueueSpec, TeamQueueStatus
 
 Json = dict[str, Any]
 
@@ -27,8 +28,8 @@ _MEMBERSHIP = (
 
 
 def definitions() -> list[Json]:
-    """The CRDs of SchedulingProfile and PodGroup."""
-    return [_profile_definition(), _pod_group_definition()]
+    """The CRDs of SchedulingProfile, PodGroup and TeamQueue."""
+    return [_profile_definition(), _pod_group_definition(), _team_queue_definition()]
 
 
 def _profile_definition() -> Json:
@@ -70,6 +71,27 @@ def _pod_group_definition() -> Json:
         _column("Message", "string", '.status.conditions[?(@.type=="Scheduled")].message', wide=True),
     ]
     return _definition(GROUP, "PodGroup", ["gang", "gangs"], "Namespaced", schema, columns)
+
+
+def _team_queue_definition() -> Json:
+    description = f"One team's part of the cluster. A pod chooses a queue with the label {QUEUE_LABEL}."
+    schema = _root(description, TeamQueueSpec, TeamQueueStatus)
+    schema["properties"]["status"]["default"] = {"observedGeneration": -1}
+    schema |= rule(
+        f"size(self.metadata.name) <= {MAX_NAME_LENGTH}",
+        f"the name must be at most {MAX_NAME_LENGTH} characters, since pods carry it as a label value",
+    )
+    ready, first = '.status.conditions[?(@.type=="Ready")]', ".status.resources[0]"
+    columns = [
+        _column("Parent", "string", ".spec.parent"),
+        _column("Resource", "string", f"{first}.name"),
+        *(_column(each.title(), "string", f"{first}.{each}") for each in ("guaranteed", "used", "share")),
+        _column("Waiting", "integer", ".status.waiting"),
+        _column("Ready", "string", f"{ready}.status"),
+        _column("Age", "date", ".metadata.creationTimestamp"),
+        _column("Message", "string", f"{ready}.message", wide=True),
+    ]
+    return _definition(GROUP, "TeamQueue", ["tq"], "Cluster", schema, columns)
 
 
 def community_definition() -> Json:

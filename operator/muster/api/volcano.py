@@ -40,6 +40,7 @@ class PodGroupSpec(_Open):
     """What the gang needs in order to start."""
 
     min_member: _Count = 0
+    queue: str | None = None
     min_resources: dict[str, Quantity] = {}
     min_task_member: dict[str, _Count] = {}
     sub_group_policy: list[SubGroupPolicy] = []

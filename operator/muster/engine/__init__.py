@@ -29,12 +29,14 @@ from muster.engine.observer import Observer
 from muster.engine.placement.kept_room import free_or_held, name_kept_room
 from muster.engine.pods import Backoff
 from muster.engine.scheduler import Scheduler
+from muster.engine.teams.past_usage import HALF_LIFE_SECONDS
 from muster.engine.trace import Trace
-from muster.engine.view import NOT_SERVED, View
+from muster.engine.view import NOT_SERVED, QueueReport, ResourceReport, View
 from muster.engine.watched import Watched
 from muster.state.cluster import InconsistentState
 
 __all__ = [
+    "HALF_LIFE_SECONDS",
     "MAX_PERMIT_SECONDS",
     "NOT_SERVED",
     "WAITING_IN_PERMIT",
@@ -57,8 +59,10 @@ __all__ = [
     "Nominee",
     "Observer",
     "Question",
+    "QueueReport",
     "ReportGroup",
     "ReportPod",
+    "ResourceReport",
     "RunTask",
     "Scheduler",
     "Trace",

@@ -168,7 +168,8 @@ class SchedulingCycle:
 
     # What each outcome leads to
 
-    def _assume(self, unit: Unit, plan: Plan, yielding: list[Hold], started: float) -> None:
+    def _assume(self, unit: Unit, plan: Plan, yielding: dict[Hold, bool], started: float) -> None:
+        mark = self._inputs.policy.mark_for(unit, plan.is_nominated)
         if self._holds.of(unit):
             self._cache.moved_in(plan.placements)
             self._holds.release(unit, taken=plan.placements)
@@ -182,10 +183,12 @@ class SchedulingCycle:
             self._enqueuer.dissolve(unit)
             for member in plan.members:
                 self._reporter.forget_condition(member.pending)
-            self._binding.start(unit, plan, started)
+            self._binding.start(unit, plan, started, mark)
         self._displace(yielding, unit, plan)
 
-    def _preempt(self, unit: Unit, error: FitError, plan: Plan, yielding: list[Hold], started: float) -> None:
+    def _preempt(
+        self, unit: Unit, error: FitError, plan: Plan, yielding: dict[Hold, bool], started: float
+    ) -> None:
         self._note_overdue_victims(unit)
         nomination = self._nominations.nominate(unit, plan)
         self._displace(yielding, unit, plan)
@@ -248,7 +251,7 @@ class SchedulingCycle:
         moments = [
             self._reservations.next_review(unit),
             nomination.deadline(self._inputs.cluster) if nomination else None,
-            *(moment for moment in error.misfit.outlasting.values() if moment < math.inf),
+            *(each for each in (*error.misfit.outlasting.values(), error.retry_at) if each < math.inf),
         ]
         if conditions.is_opaque:
             # What changed while extenders were being asked has gone unnoticed.
@@ -263,7 +266,7 @@ class SchedulingCycle:
         if isinstance(unit, GangUnit):
             self._refresh.attempted(unit)
 
-    def _displace(self, yielding: list[Hold], unit: Unit, plan: Plan) -> None:
+    def _displace(self, yielding: dict[Hold, bool], unit: Unit, plan: Plan) -> None:
         """Tell the holds that gave way to the unit that it has taken room."""
         if not yielding:
             return
@@ -271,7 +274,7 @@ class SchedulingCycle:
         has_started = self._binding.assumed(plan.placements[0].pod.uid) is not None
         for hold in (each for each in yielding if not rows.isdisjoint(each.rows)):
             if reservation := self._holds.reservation(hold.unit):
-                self._reservations.room_taken(reservation, unit, plan.placements, has_started)
+                self._reservations.room_taken(reservation, unit, plan.placements, has_started, yielding[hold])
             else:
                 self._holds.disturb(hold)
         self._binding.give_way(yielding, plan.placements[0].pod, unit.framework.name)

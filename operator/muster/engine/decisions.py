@@ -18,6 +18,8 @@ class Assignment:
     pod: Pod
     node_name: str
     state: CycleState
+    annotations: dict[str, str] | None = None
+    """For its Binding, from which the API server copies them to the pod."""
     obsolete: str | None = None
     """Why the pod must no longer be bound. It may be set at any time, so look just before binding."""
 

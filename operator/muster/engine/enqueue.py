@@ -18,8 +18,10 @@ from muster.engine.holds.nominations import Nominations
 from muster.engine.holds.reservations import Reservations
 from muster.engine.holds.restarts import RestartHolds
 from muster.engine.pods import PendingPod, PendingPods, PodState
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
+from muster.engine.teams.tree import Queue
 from muster.engine.timers import Timers
 from muster.engine.unit import GangUnit, GroupUnit, SpareMember, SpareSegment, Unit
 from muster.framework.gang import DEFAULT_RULES, GangRules
@@ -49,6 +51,7 @@ class Enqueuer:
         frameworks: Frameworks,
         pods: PendingPods,
         gangs: Gangs,
+        policy: QueuePolicy,
         queue: SchedulingQueue,
         cache: PodCache,
         holds: Holds,
@@ -65,6 +68,7 @@ class Enqueuer:
         self._frameworks = frameworks
         self._pods = pods
         self._gangs = gangs
+        self._policy = policy
         self._queue = queue
         self._cache = cache
         self._holds = holds
@@ -134,6 +138,17 @@ class Enqueuer:
             self._pods.reset_backoff(pending)
             self.reconsider(pending, "SchedulingProfileUpdate")
 
+    def leave_queues(self, namespace: str | None = None) -> None:
+        """The TeamQueues of a namespace's pods, or of all, are about to change. Each is resolved anew."""
+        for pending in [each for each in self._pods if namespace in (None, each.pod.namespace)]:
+            assumed = self._binding.assumed(pending.pod.uid)
+            if assumed and assumed.phase is Phase.WAITING:
+                self._binding.abort(assumed.cycle)
+            self._dissolve_unit_of(pending)
+            self.reconsider(pending, "TeamQueueUpdate")
+        if namespace is None:
+            self._restart_holds.end_all()
+
     def note_event(self, event_name: str) -> None:
         """It may open some pods' gates."""
         if self._pods.gated:
@@ -174,6 +189,7 @@ class Enqueuer:
         self._queue.done(unit)
         self._holds.release(unit)
         self._extenders.forget(unit)
+        self._policy.unit_removed(unit)
         for member in unit.members:
             del self._units[member]
             self._pods.move(member, PodState.READY)
@@ -188,6 +204,7 @@ class Enqueuer:
         for member in unit.members:
             self._units[member] = unit
             self._pods.move(member, PodState.QUEUED)
+        self._policy.unit_added(unit)
         self._queue.add(unit, event)
 
     def _reopen_gates(self) -> None:
@@ -229,7 +246,12 @@ class Enqueuer:
         try:
             self._pre_enqueue(pending)
             if framework and pending.state is PodState.READY and gang is None:
-                self._add(Unit(framework, [pending], pod.priority), event)
+                queue = self._policy.teams.queue_for((pod,))
+                if isinstance(queue, Condition):
+                    self._pods.move(pending, PodState.REFUSED)
+                    self._reporter.set(pending, queue)
+                else:
+                    self._add(Unit(framework, [pending], pod.priority, queue), event)
         except PluginError as error:
             self._try_later([pending], error)
         if gang:
@@ -275,15 +297,16 @@ class Enqueuer:
         ours = [each for each in unplaced if each and self._keeps_gangs(each.pod.scheduler_name)]
         ready = [each for each in ours if each.is_schedulable]
         obstacle = obstacle_to(gang, census, [each.pod for each in ready])
-        if obstacle or spec is None:
+        queue = self._policy.teams.queue_for(each.pod for each in ready)
+        if obstacle or spec is None or isinstance(queue, Condition):
             self._dissolve_gang(gang, ours)
             self._reservations.end(gang)
             self._nominations.withdraw(ours)
-            self._reporter.set_gang(gang, obstacle)
+            self._reporter.set_gang(gang, obstacle or (queue if isinstance(queue, Condition) else None))
         elif gang.has_shrunk or Headcount(spec, census.counted).has_quorum:
-            self._enqueue_spares(gang, spec, census, ready)
+            self._enqueue_spares(gang, spec, census, ready, queue)
         else:
-            self._enqueue_quorum(gang, spec, census, ready)
+            self._enqueue_quorum(gang, spec, census, ready, queue)
         if gang not in self._gangs:
             self._reservations.forget(gang)
             self._restart_holds.end(gang)
@@ -328,14 +351,16 @@ class Enqueuer:
             self._binding.abort(cycle)
         return bool(stale)
 
-    def _enqueue_quorum(self, gang: Gang, spec: GangSpec, census: Census, ready: list[PendingPod]) -> None:
+    def _enqueue_quorum(
+        self, gang: Gang, spec: GangSpec, census: Census, ready: list[PendingPod], queue: Queue | None
+    ) -> None:
         members = ready = _in_order(spec, ready)
         segments = divide(spec, census.counted, [each.pod for each in ready]) if spec.segments else []
         if segments:
             members = self._pending_of(segments)
         try:
             unit = GangUnit(
-                self._frameworks[ready[0].pod.scheduler_name], members, gang, spec, census, segments
+                self._frameworks[ready[0].pod.scheduler_name], members, gang, spec, census, segments, queue
             )
         except PluginError as error:
             self._dissolve_gang(gang, ready)
@@ -349,7 +374,9 @@ class Enqueuer:
         self._reporter.gang_queued(gang)
         self._add(unit, "PodGroupUpdate")
 
-    def _enqueue_spares(self, gang: Gang, spec: GangSpec, census: Census, ready: list[PendingPod]) -> None:
+    def _enqueue_spares(
+        self, gang: Gang, spec: GangSpec, census: Census, ready: list[PendingPod], queue: Queue | None
+    ) -> None:
         ready = _in_order(spec, ready)
         pods = [each.pod for each in ready]
         segments = divide(spec, census.counted, pods) if spec.segments else [Segment([each]) for each in pods]
@@ -360,7 +387,7 @@ class Enqueuer:
             [
                 each
                 for unit, each in units.items()
-                if not unit.serves(spec, wanted.get(unit.members[0].pod.uid))
+                if unit.queue is not queue or not unit.serves(spec, wanted.get(unit.members[0].pod.uid))
             ],
         )
         self._reservations.end(gang)
@@ -368,19 +395,21 @@ class Enqueuer:
         for segment in segments:
             members = self._pending_of([segment])
             if members[0].state is PodState.READY:
-                self._enqueue_spare(gang, spec, segment, members)
+                self._enqueue_spare(gang, spec, segment, members, queue)
         for pending in ready:
             if pending.state is PodState.READY:
                 self._nominations.withdraw([pending])
                 self._reporter.set(pending, incomplete_segment(gang, spec, pending.pod))
 
-    def _enqueue_spare(self, gang: Gang, spec: GangSpec, segment: Segment, members: list[PendingPod]) -> None:
+    def _enqueue_spare(
+        self, gang: Gang, spec: GangSpec, segment: Segment, members: list[PendingPod], queue: Queue | None
+    ) -> None:
         framework = self._frameworks[members[0].pod.scheduler_name]
         try:
             if segment.rule:
-                self._add(SpareSegment(framework, members, gang, spec, segment), "PodGroupUpdate")
+                self._add(SpareSegment(framework, members, gang, spec, segment, queue), "PodGroupUpdate")
             else:
-                self._add(SpareMember(framework, members[0], gang, spec), "PodGroupUpdate")
+                self._add(SpareMember(framework, members[0], gang, spec, queue), "PodGroupUpdate")
         except PluginError as error:
             self._try_later(members, error)
 

@@ -1,11 +1,14 @@
 """What each change in the cluster means to the engine, like kube-scheduler's eventhandlers.go."""
 
+from collections.abc import Mapping
+
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
 from muster.engine.enqueue import Enqueuer
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.holds import Holds
 from muster.engine.pods import PendingPods
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.preemption.evictions import Evictions
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
@@ -13,6 +16,7 @@ from muster.framework import events
 from muster.framework.events import ClusterEvent
 from muster.objects.node import Node
 from muster.objects.pod import Pod
+from muster.objects.team_queue import QueueSpec
 from muster.objects.wire import Json
 from muster.state.cluster import Cluster
 
@@ -25,6 +29,7 @@ class EventHandlers:
         cluster: Cluster,
         pods: PendingPods,
         gangs: Gangs,
+        policy: QueuePolicy,
         queue: SchedulingQueue,
         holds: Holds,
         cache: PodCache,
@@ -36,6 +41,8 @@ class EventHandlers:
         self._cluster = cluster
         self._pods = pods
         self._gangs = gangs
+        self._policy = policy
+        self._teams = policy.teams
         self._queue = queue
         self._holds = holds
         self._cache = cache
@@ -109,6 +116,24 @@ class EventHandlers:
         if old != new:
             store.put(namespace, name, new)
             self._announce(ClusterEvent.of(kind, old, new))
+            if kind == "Namespace" and self._teams.books:
+                self._teams.books.tree.namespaces_changed()
+                self._enqueuer.leave_queues(name)
+
+    def set_queues(self, specs: Mapping[str, QueueSpec] | None) -> None:
+        """With None, the queues are the same, but which pods are muster's is not."""
+        if specs or self._teams.books:
+            self._enqueuer.leave_queues()
+            self._teams.rebuild(specs)
+            self._policy.queues_changed()
+            self._queue.terms_changed(range(len(self._cluster.nodes.infos)))
+
+    def refresh_queues(self) -> None:
+        """Divide the cluster anew, and tell those whose standing that bears on."""
+        if self._teams.books:
+            leaves = self._teams.refresh()
+            self._queue.leaves_changed(leaves)
+            self._holds.leaves_changed(leaves)
 
     def _update_membership(self, uid: str, pod: Pod | None) -> None:
         before = self._gangs.by_member.get(uid)
@@ -124,6 +149,7 @@ class EventHandlers:
             self._evictions.forget(uid)
             self._cache.remove(placement)
             self._enqueuer.note_event(events.ASSIGNED_POD_DELETE)
+        self._teams.forget(uid)
 
     def _announce(self, event: ClusterEvent) -> None:
         self._queue.announce(event)

@@ -1,5 +1,6 @@
 """The ways in which an attempt can end."""
 
+import math
 from dataclasses import dataclass
 
 from muster.engine.decisions import Question
@@ -19,6 +20,8 @@ class FitError:
     reason: str = "Unschedulable"
     effort: int = 0
     """The trial placements that the attempt cost."""
+    retry_at: float = math.inf
+    """When a pod that is too young to be evicted no longer is."""
 
 
 @dataclass
@@ -26,8 +29,8 @@ class Fits:
     """It can be bound now."""
 
     plan: Plan
-    yielding: list[Hold]
-    """The holds that the plan was made without."""
+    yielding: dict[Hold, bool]
+    """The holds that the plan was made without, each with whether it only lends its room."""
 
 
 @dataclass
@@ -36,7 +39,7 @@ class Preempts:
 
     error: FitError
     plan: Plan
-    yielding: list[Hold]
+    yielding: dict[Hold, bool]
 
 
 @dataclass
@@ -47,7 +50,7 @@ class Reserves:
     plan: Plan
     awaited: list[Placement]
     """Those of the plan's victims that must end by themselves."""
-    yielding: list[Hold]
+    yielding: dict[Hold, bool]
 
 
 @dataclass

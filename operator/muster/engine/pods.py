@@ -19,7 +19,7 @@ class PodState(IntEnum):
     GATED = auto()
     """A PreEnqueue plugin keeps it out of the queue."""
     REFUSED = auto()
-    """It uses a feature that muster lacks, or a plugin failed on it before it could be queued."""
+    """It uses a feature that muster lacks, has no TeamQueue to be in, or a plugin has failed on it."""
     READY = auto()
     """It has passed PreEnqueue, and is in no unit. It stays so while its gang cannot be tried."""
     QUEUED = auto()

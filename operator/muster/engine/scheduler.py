@@ -1,7 +1,7 @@
 """The engine's one entrance. The operator, `explain`, `simulate` and the tests all drive this."""
 
 import random
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -26,7 +26,7 @@ from muster.engine.observer import Observer
 from muster.engine.outcomes import Failed
 from muster.engine.placement.selection import HostSelector
 from muster.engine.pods import Backoff, PendingPods
-from muster.engine.policy import PriorityPolicy
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.preemption.evictions import Evictions
 from muster.engine.queue.room import RoomTable
 from muster.engine.queue.scheduling_queue import SchedulingQueue
@@ -34,6 +34,7 @@ from muster.engine.queue.shortfalls import Shortfalls
 from muster.engine.status.refresh import MessageRefresh
 from muster.engine.status.reporter import Reporter
 from muster.engine.status.slow_binds import SlowBinds
+from muster.engine.teams.teams import Teams
 from muster.engine.timers import Timers
 from muster.engine.unit import Unit
 from muster.engine.view import View
@@ -44,6 +45,7 @@ from muster.framework.runtime import Framework, Frameworks
 from muster.objects.group import PodGroup
 from muster.objects.node import Node
 from muster.objects.pod import Pod
+from muster.objects.team_queue import QueueSpec
 from muster.objects.wire import Json
 from muster.state.cluster import Cluster, InconsistentState
 
@@ -96,12 +98,13 @@ class Scheduler:
         self._decisions = decisions = Decisions()
         self._pods = pods = PendingPods(now, backoff or Backoff())
         self._gangs = gangs = Gangs(cluster.stores, now)
-        policy = PriorityPolicy(cluster, gangs)
+        self._teams = teams = Teams(cluster, gangs, frameworks, timers, now)
+        policy = QueuePolicy(cluster, gangs, teams, now)
         shortfalls = Shortfalls(
             cluster.nodes, RoomTable(cluster, lambda each: holds.terms(each, now()), now), policy
         )
-        queue = SchedulingQueue(shortfalls, timers, decisions, observer, now)
-        holds: Holds = Holds(cluster, queue, policy)
+        queue = SchedulingQueue(policy, shortfalls, timers, decisions, observer, now)
+        holds: Holds = Holds(cluster, queue, policy, now)
         nominations = Nominations(cluster, holds)
         releases = PendingReleases(cluster, pods.by_uid)
         reservations = Reservations(cluster, holds, releases, queue, policy, now)
@@ -114,7 +117,7 @@ class Scheduler:
         self._extenders = extenders = ExtenderCalls(cluster.nodes, queue, decisions)
         permit = PermitStage(handle, holds, timers, observer, notify)
         self._binding = binding = BindingStage(
-            cluster, pods, cache, queue, permit, lifting, decisions, observer, now
+            cluster, pods, teams, cache, queue, permit, lifting, decisions, observer, now
         )
         self._evictions = evictions = Evictions(
             cluster, frameworks, pods, gangs, policy, holds, cache, binding, timers, decisions, observer, now
@@ -127,6 +130,7 @@ class Scheduler:
             frameworks,
             pods,
             gangs,
+            policy,
             queue,
             cache,
             holds,
@@ -169,7 +173,7 @@ class Scheduler:
             now,
         )
         self._handlers = EventHandlers(
-            cluster, pods, gangs, queue, holds, cache, binding, evictions, enqueuer, reporter
+            cluster, pods, gangs, policy, queue, holds, cache, binding, evictions, enqueuer, reporter
         )
         announces = registry.release.has(Behaviour.NOMINATE_BEFORE_BINDING)
         self._slow_binds = SlowBinds(pods, binding, timers, decisions, now) if announces else None
@@ -179,11 +183,13 @@ class Scheduler:
             handle.waiting_pods,
             pods,
             gangs,
+            teams,
             queue,
             holds,
             nominations,
             binding,
             reporter,
+            now,
         )
 
     # Driving
@@ -205,6 +211,7 @@ class Scheduler:
         self._binding.review()
         self._enqueuer.sync()
         self._extenders.requeue_waiting()
+        self._handlers.refresh_queues()
 
     @_fatal_if_interrupted
     def take_over(self) -> None:
@@ -257,19 +264,33 @@ class Scheduler:
     @_fatal_if_interrupted
     def serve(self, framework: Framework) -> None:
         """Put a profile in force, whole, and retry its pods."""
-        if self._frameworks.get(framework.name) is not framework:
+        if (before := self._frameworks.get(framework.name)) is not framework:
             self._frameworks[framework.name] = framework
+            if before is None:
+                self._handlers.set_queues(None)
             self._profile_changed(framework.name)
 
     @_fatal_if_interrupted
     def stop_serving(self, scheduler_name: str) -> None:
         if self._frameworks.pop(scheduler_name, None):
+            self._handlers.set_queues(None)
             self._profile_changed(scheduler_name)
 
     def _profile_changed(self, scheduler_name: str) -> None:
         self._enqueuer.profile_changed(scheduler_name)
         for gang in self._gangs:
             self._gangs.mark_changed(gang)
+
+    # TeamQueues
+
+    @_fatal_if_interrupted
+    def set_queues(self, specs: Mapping[str, QueueSpec]) -> None:
+        """Put a sound tree in force, whole, and retry every pod. That evicts nothing by itself."""
+        self._handlers.set_queues(specs)
+
+    def restore_past_usage(self, queue_name: str, seconds: float, since: float) -> None:
+        """Of a queue that is in force: what an earlier leader had counted by then."""
+        self._teams.restore_past_usage(queue_name, seconds, since)
 
     # Objects
 

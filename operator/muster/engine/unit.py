@@ -6,6 +6,7 @@ from muster.engine.gangs.gang import Gang
 from muster.engine.gangs.quorum import Census, Headcount, Need, priority_of
 from muster.engine.gangs.segments import Segment
 from muster.engine.pods import PendingPod
+from muster.engine.teams.tree import Queue
 from muster.framework.gang import DEFAULT_RULES, GangRules
 from muster.framework.handle import Quorum
 from muster.framework.runtime import Framework
@@ -26,7 +27,10 @@ class Unit:
     need = Need(1)
     partly_bound = False
 
-    def __init__(self, framework: Framework, members: list[PendingPod], priority: int) -> None:
+    def __init__(
+        self, framework: Framework, members: list[PendingPod], priority: int, queue: Queue | None
+    ) -> None:
+        self.queue = queue
         self.framework = framework
         self.members = members
         self.priority = priority
@@ -112,9 +116,11 @@ class SpareMember(Unit):
 
     gang: Gang
 
-    def __init__(self, framework: Framework, member: PendingPod, gang: Gang, spec: GangSpec) -> None:
+    def __init__(
+        self, framework: Framework, member: PendingPod, gang: Gang, spec: GangSpec, queue: Queue | None
+    ) -> None:
         self.gang, self.spec = gang, spec
-        super().__init__(framework, [member], member.pod.priority)
+        super().__init__(framework, [member], member.pod.priority, queue)
 
     def serves(self, spec: GangSpec, segment: Segment | None) -> bool:
         return spec == self.spec and segment is not None and segment.rule is None
@@ -150,11 +156,17 @@ class SpareSegment(GroupUnit):
     """The pending members of a segment beyond its gang's quorum."""
 
     def __init__(
-        self, framework: Framework, members: list[PendingPod], gang: Gang, spec: GangSpec, segment: Segment
+        self,
+        framework: Framework,
+        members: list[PendingPod],
+        gang: Gang,
+        spec: GangSpec,
+        segment: Segment,
+        queue: Queue | None,
     ) -> None:
         self.gang, self.spec, self.segments = gang, spec, [segment]
         self.need, self.partly_bound = Need(len(members)), bool(segment.placed)
-        super().__init__(framework, members, min(pod.priority for pod in segment.pods))
+        super().__init__(framework, members, min(pod.priority for pod in segment.pods), queue)
 
     def headcount(self) -> Headcount:
         return Headcount(GangSpec(len(self.members)))
@@ -181,13 +193,14 @@ class GangUnit(GroupUnit):
         spec: GangSpec,
         census: Census,
         segments: list[Segment],
+        queue: Queue | None,
     ) -> None:
         self.gang, self.spec, self.segments = gang, spec, segments
         self._counted = census.counted
         self.need, self.partly_bound = self.headcount().need, bool(census.placed)
         self._complete_since = sorted(member.pod.created for member in members)[self.need.total - 1]
         live = [*census.placed, *(member.pod for member in members)]
-        super().__init__(framework, members, priority_of(spec, census.ended, live))
+        super().__init__(framework, members, priority_of(spec, census.ended, live), queue)
 
     def headcount(self) -> Headcount:
         return Headcount(self.spec, self._counted)
@@ -198,7 +211,7 @@ class GangUnit(GroupUnit):
 
     def _outline(self) -> object:
         counted = len(self._counted) if self.segments else self.partly_bound
-        return self.members, self.spec, self.need, self.priority, counted, _uids(self.segments)
+        return self.members, self.spec, self.need, self.priority, self.queue, counted, _uids(self.segments)
 
     @property
     def complete_since(self) -> float:

@@ -1,7 +1,8 @@
 """A read-only view of the engine's state, for metrics, the offline commands and tests."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,10 +15,12 @@ from muster.engine.holds.nominations import Nominations
 from muster.engine.pods import PendingPod, PendingPods
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
+from muster.engine.teams.teams import Teams
 from muster.engine.unit import GangUnit
 from muster.framework.handle import WaitingPod
 from muster.framework.runtime import Frameworks
 from muster.objects.pod import Pod
+from muster.objects.team_queue import Measure
 from muster.state.cluster import Cluster
 
 NOT_SERVED = "SchedulerNotServed"
@@ -36,6 +39,31 @@ class HeldRoom(NamedTuple):
     """Each with the name of its node."""
 
 
+class ResourceReport(NamedTuple):
+    """How a TeamQueue stands in one counted resource, in the scheduler's units."""
+
+    guaranteed: int
+    limit: int | None
+    used: int
+    share: int
+    pending: int
+    capacity: int
+    """What all the queues have to share."""
+
+
+class QueueReport(NamedTuple):
+    parent: str | None
+    is_leaf: bool
+    resources: dict[Measure, ResourceReport]
+    """Those that it names come first."""
+    waiting: int
+    """Lone pods, gangs and spare members."""
+    past_usage: float
+    """In seconds of the whole cluster."""
+    has_unmet_guarantee: bool
+    """Whether a unit waits in it that is within a guarantee."""
+
+
 @dataclass(frozen=True)
 class View:
     """It is live: every answer is about the engine as it is just then. Nothing in it may be changed."""
@@ -46,11 +74,13 @@ class View:
     """Those in Permit, by UID."""
     _pods: PendingPods
     _gangs: Gangs
+    _teams: Teams
     _queue: SchedulingQueue
     _holds: Holds
     _nominations: Nominations
     _binding: BindingStage
     _reporter: Reporter
+    _now: Callable[[], float]
 
     @property
     def pending_count(self) -> int:
@@ -93,6 +123,38 @@ class View:
             HeldRoom(_HOLD_KINDS[type(hold)], [(each.pod, infos[each.row].name) for each in hold.placements])
             for hold in self._holds
         ]
+
+    def queues(self) -> dict[str, QueueReport]:
+        """Each TeamQueue in force, and the implicit default, as of the last step. Empty if there is none."""
+        if self._teams.books is None:
+            return {}
+        tree, _, _, shares = self._teams.books
+        unmet, reports = self._queue.unmet_guarantees(), {}
+        for queue in tree:
+            positions = {each: tree.measures.index(each) for each in (*queue.spec.measures, *tree.measures)}
+            resources = {
+                measure: ResourceReport(
+                    queue.guaranteed[at],
+                    None if queue.limits[at] == math.inf else int(queue.limits[at]),
+                    queue.running[at] + queue.leaving[at],
+                    queue.share[at],
+                    queue.pending[at],
+                    shares.capacity[at],
+                )
+                for measure, at in positions.items()
+            }
+            past = self._teams.past_usage(queue.name).at(self._now())
+            reports[queue.name] = QueueReport(
+                queue.spec.parent, not queue.children, resources, queue.waiting, past, queue in unmet
+            )
+        return reports
+
+    def queue_of(self, uid: str) -> str | None:
+        """The TeamQueue that a placed pod is charged to, or that a pending one is in."""
+        books, pending = self._teams.books, self._pods.by_uid.get(uid)
+        charge = books.usage.charges.get(uid) if books else None
+        queue = charge.queue if charge else self._teams.queue_for([pending.pod]) if pending else None
+        return None if queue is None or isinstance(queue, Condition) else queue.name
 
     def wanted_condition(self, uid: str) -> Condition | None:
         """What the pod's PodScheduled condition should say. A write of anything else is out of date."""

@@ -66,6 +66,8 @@ class GangSpec:
     """The first that selects a member applies to it. A member that none selects stands alone."""
     rank_label: str | None = None
     restart_broken_after: int | None = None
+    queue: str | None = None
+    """The TeamQueue of the members that name none, if there is one of this name."""
     is_approximate: bool = False
     """Whether an operator made it once from a job's template, so that it may describe members that do not
     exist yet, or that no longer will."""

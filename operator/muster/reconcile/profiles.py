@@ -11,8 +11,8 @@ from muster.api.profile import ProfileSpec
 from muster.engine import Scheduler
 from muster.framework.profile import Registry, assemble
 from muster.framework.runtime import Framework
-from muster.objects.times import timestamp
 from muster.objects.wire import Json
+from muster.reconcile.conditions import condition
 
 _MAX_MESSAGE = 4096
 
@@ -151,7 +151,7 @@ class Policy:
         reason, message = self.verdict(claim)
         wanted = {"Ready": True} if self.is_ready(claim) else {"Ready": False, "Stalled": True}
         status["conditions"] = [
-            _condition(claim, kind, holds, reason, message, now) for kind, holds in wanted.items()
+            condition(claim.manifest, kind, holds, reason, message, now) for kind, holds in wanted.items()
         ]
         return status
 
@@ -225,21 +225,4 @@ def _plugins(framework: Framework) -> Json:
         ]
         for point, enabled in framework.profile.points.items()
         if enabled
-    }
-
-
-def _condition(claim: Claim, kind: str, holds: bool, reason: str, message: str, now: float) -> Json:
-    stored = claim.manifest.get("status", {}).get("conditions", ())
-    times = (
-        each.get("lastTransitionTime")
-        for each in stored
-        if (each["type"], each["status"]) == (kind, str(holds))
-    )
-    return {
-        "type": kind,
-        "status": str(holds),
-        "reason": reason,
-        "message": message,
-        "observedGeneration": claim.generation,
-        "lastTransitionTime": next(times, None) or timestamp(now),
     }

@@ -87,6 +87,8 @@ class NodeTable:
         """Changes to nodes, and to anything about the pods on them."""
         self.free_as_devices: Callable[[str, Rows], int] = lambda resource, rows: 0
         """How much of an extended resource some rows can give as devices. The index of those sets it."""
+        self.offered_as_devices: Callable[[str, Rows], int] = lambda resource, rows: 0
+        """The same, free or not, and also for the name under which a quota counts a class of devices."""
         self._by_name: dict[str, NodeInfo] = {}
         self._vacant: list[int] = []
         self._offered: Counter[str] = Counter()

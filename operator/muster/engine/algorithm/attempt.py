@@ -1,6 +1,5 @@
-"""One attempt at one pod: place it, or else preempt for it."""
+"""The first step of an attempt: place the unit on the room that is free, or else say why not."""
 
-import math
 from collections.abc import Hashable
 from copy import copy
 from functools import cached_property
@@ -8,36 +7,30 @@ from itertools import islice
 
 import numpy as np
 
+from muster.api.teamqueue import QUEUE_LIMIT_REACHED
 from muster.engine.algorithm.demands import demands
 from muster.engine.algorithm.inputs import Inputs
+from muster.engine.algorithm.quota import Quota
 from muster.engine.extenders import EXTENDER
 from muster.engine.holds.hold import Hold, Purpose
 from muster.engine.holds.lifting import Lifting
-from muster.engine.outcomes import FitError, Fits, KeepsWaiting, Preempts, Restarts, Unschedulable
-from muster.engine.placement.clearing import NodeOptions, Option
-from muster.engine.placement.equivalence import EquivalenceClass
+from muster.engine.outcomes import FitError, Fits, Unschedulable
 from muster.engine.placement.kept_room import name_kept_room
 from muster.engine.placement.member import Effort, Member, Plan
 from muster.engine.placement.planner import Planner
-from muster.engine.policy import EvictionRights
-from muster.engine.preemption.by_eviction import EvictionClearing
-from muster.engine.preemption.placed_gangs import PlacedGangs
 from muster.engine.queue.wake_conditions import Misfit
 from muster.engine.unit import GangUnit, Unit
 from muster.framework import events
 from muster.framework.attempt import Attempt, compare
 from muster.framework.diagnosis import Diagnosis
-from muster.framework.plugin import Preempt
 from muster.framework.runtime import hinted
 from muster.state.arrays import Mask
-from muster.state.occupants import Occupants
 
 _KEPT_ROWS_TRIED = 8
-_SOONER_PLANS = 3
 
 
 class UnitAttempt:
-    """The first steps of an attempt. Its methods raise PluginError, ExtenderError or NeedsAnswers."""
+    """Each subclass adds a step. Its methods raise PluginError, ExtenderError or NeedsAnswers."""
 
     def __init__(self, inputs: Inputs, unit: Unit, lifting: Lifting, now: float) -> None:
         """It runs PreFilter."""
@@ -50,8 +43,7 @@ class UnitAttempt:
         self._nodes = inputs.cluster.nodes
         self._lifting = lifting
         self._now = now
-        self._permission: Preempt | None = None
-        """PostFilter's leave to evict."""
+        self._quota = Quota(inputs.policy, unit, unit.queue) if unit.queue else None
         self._remarks: list[str] = []
 
     def _members_of(self, unit: Unit) -> list[Member]:
@@ -73,8 +65,6 @@ class UnitAttempt:
             and not (unit.gang.started or any(member.nominated_node for member in self.members))
         )
 
-    # The steps, in the order in which the cycle tries them
-
     def place(self) -> Fits | Unschedulable | None:
         """Filter and Score, on the room that is free."""
         unit, inputs = self.unit, self._inputs
@@ -88,34 +78,7 @@ class UnitAttempt:
             self._distrust_holds()
         if unit.framework.profile.spec.extenders:
             inputs.extenders.apply_verdicts(unit, self.members, inputs.selector)
-        return self._fits(self.planner.on_free_room())
-
-    def preempt(self, is_allowed: bool) -> Fits | Preempts | KeepsWaiting | None:
-        """PostFilter, and the choice of victims if it gives leave."""
-        error, nomination = self.error, self._inputs.holds.nomination(self.unit)
-        if nomination and not nomination.disturbed and (nomination.deadline(self._cluster) or 0) > self._now:
-            return KeepsWaiting(self._with_claimants(error, has_hold=True, is_nominated=True))
-        if is_allowed and self._nodes.count:
-            self._permission, self._remarks = self._post_filter()
-        if self._permission is None:
-            return None
-        if (
-            self._inputs.holds
-            and self._lift(Purpose.PREEMPT)
-            and (fits := self._fits(self.planner.on_free_room()))
-        ):
-            return fits
-        if plan := self._plan_evictions(self._permission):
-            return Preempts(
-                self._with_claimants(error, has_hold=True, is_nominated=True),
-                plan,
-                self._lifting.gave_way(plan.placements),
-            )
-        return None
-
-    def restart(self) -> Restarts | None:
-        """Only a gang can."""
-        return None
+        return self._fits(self._on_free_room())
 
     def over_budget(self) -> Unschedulable:
         """In place of the step that has raised OverBudget."""
@@ -126,6 +89,17 @@ class UnitAttempt:
         attempts = list({member.pod.shape: member.attempt for member in self.members}.values())
         rejectors = {plugin.name for attempt in attempts for plugin in attempt.filters}
         return Unschedulable(FitError(message, Misfit(attempts, rejectors, self.unit)))
+
+    def _on_free_room(self) -> Plan | None:
+        if self._quota is None:
+            return self.planner.on_free_room()
+        self.planner.within = self._quota.nodes()
+        plan = None if self._quota.excess else self.planner.on_free_room()
+        return plan if plan and self._quota.admits(plan) else None
+
+    @property
+    def _is_over_limit(self) -> bool:
+        return self._quota is not None and self._quota.excess is not None
 
     def _fits(self, plan: Plan | None) -> Fits | None:
         return Fits(plan, self._lifting.gave_way(plan.placements)) if plan else None
@@ -139,32 +113,27 @@ class UnitAttempt:
 
     @cached_property
     def error(self) -> FitError:
-        message, rejectors = self._misfit()
+        if self._quota and self._quota.excess:
+            message, rejectors, reason = (
+                self._quota.over_limit(self._quota.excess),
+                set[str](),
+                QUEUE_LIMIT_REACHED,
+            )
+        else:
+            message, rejectors, reason = *self._misfit(), "Unschedulable"
         if any(member.verdict for member in self.members):
             rejectors.add(EXTENDER)
         attempts = [each.sample.attempt for each in self.planner.classes]
         key = self.unit if self.unit.framework.profile.spec.extenders else self._likeness()
-        return FitError(
-            message, Misfit(attempts, rejectors, key, demands(self.planner.classes, self.unit.need))
-        )
+        misfit = Misfit(attempts, rejectors, key, demands(self.planner.classes, self.unit.need))
+        misfit.is_over_limit = self._is_over_limit
+        return FitError(message, misfit, reason)
 
     def _likeness(self) -> Hashable:
         """Equal for units that would fare alike in this attempt's place."""
         unit = self.unit
         key = self.members[0].attempt.key()
         return (unit.framework, unit.gang, key, unit.priority, unit.runtime, unit.reserver is None)
-
-    def _with_claimants(
-        self, error: FitError, has_hold: bool = False, is_nominated: bool = False, reserves: bool = False
-    ) -> FitError:
-        """Says what would give way to the unit, so that the queue can count the room that it lacks."""
-        policy, preempts = self._inputs.policy, self._permission is not None and not is_nominated
-        # Without nodes, the first to come must wake the unit, or its message would stay that there are none.
-        if self._nodes.count and not (preempts and self._rights.equals):
-            error.misfit.to_start = policy.claimant(self.unit, preempts=preempts, has_hold=has_hold)
-        if reserves:
-            error.misfit.to_reserve = policy.claimant(self.unit, preempts=preempts, reserves=True)
-        return error
 
     def _misfit(self) -> tuple[str, set[str]]:
         member, shown = self.members[0], copy(self.diagnosis)
@@ -173,14 +142,18 @@ class UnitAttempt:
         kept = name_kept_room(shown, member.attempt, self._cluster)
         return self._kept_for(member, shown, kept) + shown.message(), self.diagnosis.plugins
 
-    def _final_error(self) -> FitError:
-        self.error.message = " ".join(filter(None, (self.error.message, ", ".join(self._remarks))))
+    def _final_error(self, found_no_victims: bool) -> FitError:
+        remarks = "" if self._is_over_limit else ", ".join(self._remarks)
+        standing = self._quota.remark(found_no_victims) if self._quota else ""
+        self.error.message = " ".join(filter(None, (self.error.message, remarks, standing)))
         return self.error
 
     def _diagnose(self, member: Member) -> Diagnosis:
         diagnosis = member.attempt.diagnose()
         for reason, rows in member.verdict.rejected.items() if member.verdict else ():
             diagnosis.reject(EXTENDER, reason, rows)
+        if self._quota and (allowed := self._quota.nodes()) is not None:
+            diagnosis.reject("TeamQueue", "node(s) were of a type at the queue's limit", ~allowed)
         if (key := self.unit.spec.required_topology) and (plugin := self.unit.framework.gang_plugin):
             diagnosis.reject(
                 plugin.name, f"node(s) were outside the gang's {key}", ~self.planner.topology().everywhere
@@ -273,101 +246,3 @@ class UnitAttempt:
             ]
             for member in alike.members:
                 member.unsure = unsure
-
-    # Preemption
-
-    def _post_filter(self) -> tuple[Preempt | None, list[str]]:
-        """Leave to preempt, if a plugin gives it, and what the plugins have to say."""
-        return (None, []) if self.members[0].attempt.refusal else self._run_post_filter(self.members[0])
-
-    def _run_post_filter(self, member: Member) -> tuple[Preempt | None, list[str]]:
-        diagnosis = self.diagnosis if member is self.members[0] else self._diagnose(member)
-        return self.unit.framework.run_post_filter(member.attempt.state, member.pod, diagnosis)
-
-    @cached_property
-    def _rights(self) -> EvictionRights:
-        inputs = self._inputs
-        overrun = (each for each, end in inputs.reservations.loans(self.unit).items() if end <= self._now)
-        return inputs.policy.eviction_rights(self.unit, overrun, inputs.holds.by_pod)
-
-    @cached_property
-    def _placed_gangs(self) -> PlacedGangs:
-        inputs = self._inputs
-        return PlacedGangs(self._cluster, inputs.gangs, inputs.holds.by_pod, inputs.frameworks)
-
-    def _evictions(
-        self, permission: Preempt, horizon: float = math.inf, rights: EvictionRights | None = None
-    ) -> EvictionClearing:
-        inputs = self._inputs
-        return EvictionClearing(
-            self._cluster,
-            self._lifting,
-            self.planner.effort,
-            self._now,
-            rights or self._rights,
-            permission,
-            self._placed_gangs,
-            inputs.options,
-            inputs.rng,
-            horizon,
-        )
-
-    def _plan_evictions(self, permission: Preempt) -> Plan | None:
-        releases = self._inputs.releases
-        coming = releases.coming(self.unit, self._now)
-        if not coming:
-            return self._choose_victims(permission)
-        with releases.presumed(coming):
-            plan = self.planner.on_free_room() or self._choose_victims(permission)
-        if plan:
-            plan.releases = releases.needed_by(plan.placements, coming)
-        return plan if plan and (plan.victims or plan.releases) else None
-
-    def _choose_victims(self, permission: Preempt) -> Plan | None:
-        clearing = self._evictions(permission)
-        if plan := self.planner.as_nominated(clearing):
-            return plan
-        with_victims = self._rights.nodes()
-        is_worth_trying = bool(
-            (with_victims if self.unit.gang else with_victims & self.diagnosis.resolvable).any()
-        )
-        if is_worth_trying:
-            if self.unit.framework.profile.spec.extenders:
-                self._have_victims_reviewed(permission)
-            plan = self._clear(permission, clearing)
-        if plan is None:
-            self._remarks += self._why_no_victims(clearing, with_victims, is_worth_trying)
-        return plan
-
-    def _clear(self, permission: Preempt, clearing: EvictionClearing) -> Plan | None:
-        coming = None
-        if self.unit.topology_keys:
-            coming = self.planner.nominated() | self._cluster.index(Occupants).leaving()
-        plan = self.planner.by_clearing(clearing, coming=coming)
-        return plan and self._sooner(plan, permission, clearing)
-
-    def _sooner(self, plan: Plan, permission: Preempt, clearing: EvictionClearing) -> Plan:
-        """Room that is being left costs no eviction, but is not worth a wait beyond the unit's timeout."""
-        for _ in range(_SOONER_PLANS):
-            horizon = max(victim.leaves_by or 0 for victim in plan.victims) - self.unit.timeout
-            other = (
-                self.planner.by_clearing(self._evictions(permission, horizon, clearing.rights))
-                if horizon > self._now
-                else None
-            )
-            if other is None or clearing.cost(other.victims)[0] > clearing.cost(plan.victims)[0]:
-                break
-            plan = other
-        return plan
-
-    def _have_victims_reviewed(self, permission: Preempt) -> None:
-        def options(alike: EquivalenceClass) -> list[Option]:
-            return NodeOptions(self._evictions(permission), alike, self._nodes.present).all(alike.sample)
-
-        self._inputs.extenders.review_victims(self.unit, self.planner.classes, options)
-
-    def _why_no_victims(self, clearing: EvictionClearing, with_victims: Mask, was_tried: bool) -> list[str]:
-        if self._inputs.extenders.has_reviewed(self.unit, self.members[0]):
-            return ["preemption: no candidate node for preemption"]
-        reason = clearing.why_none(self.planner.classes[0], self.diagnosis.resolvable, with_victims)
-        return [f"preemption: {reason}"]

@@ -1,7 +1,6 @@
 """One attempt at several members of a gang: its quorum, or a spare segment."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial
 
 from msgspec import structs
@@ -19,7 +18,6 @@ from muster.engine.preemption.across_nodes import AcrossNodes
 from muster.engine.preemption.by_eviction import EvictionClearing
 from muster.engine.unit import GangUnit, GroupUnit
 from muster.framework.plugin import Preempt
-from muster.state.arrays import Mask
 
 
 class GangAttempt(ReservingAttempt):
@@ -33,7 +31,7 @@ class GangAttempt(ReservingAttempt):
         if not (isinstance(unit, GangUnit) and unit.gang.may_restart):
             return None
         self.error.misfit.heeds_every_node = True
-        if not all(self._inputs.policy.may_be_deleted(each.pod) for each in own):
+        if self._is_over_limit or not all(self._inputs.policy.may_be_deleted(each.pod) for each in own):
             return None
         self._lifting.lift(Purpose.START)
         census = unit.gang.census()
@@ -45,6 +43,7 @@ class GangAttempt(ReservingAttempt):
             unit.spec,
             Census(succeeded=census.succeeded, written_off=census.written_off),
             divide(unit.spec, census.ended, pods) if unit.spec.segments else [],
+            unit.queue,
         )
         with self._cluster.transaction() as transaction:
             for placement in own:
@@ -53,23 +52,14 @@ class GangAttempt(ReservingAttempt):
             planner = Planner(self._cluster, whole, members, self._inputs.selector, effort, self._now)
             plan = planner.on_free_room()
             if plan is None and self._permission:
-                plan = planner.by_clearing(self._evictions(self._permission))
+                plan = planner.by_clearing(self._evictions(self._permission, self._rights[0].for_reserving()))
         return Restarts(self.error, unit, own, plan.placements) if plan else None
 
     def _clear(self, permission: Preempt, clearing: EvictionClearing) -> Plan | None:
-        """If its high members cannot start it alone, the low ones join in, with the rights of the lowest."""
-        lowest = min(pod.priority for pod in self.unit.pods)
-        rights = [self._rights]
-        if lowest < self.unit.priority:
-            rights.append(replace(self._rights, priority=lowest, equals=set()))
-        for each in rights:
-            fresh = partial(self._evictions, permission, rights=each)
-            plan = super()._clear(permission, clearing if each is self._rights else fresh())
-            if plan is None and not self.unit.framework.profile.spec.extenders:
-                plan = AcrossNodes(self.planner, fresh).plan()
-            if plan:
-                return plan
-        return None
+        plan = super()._clear(permission, clearing)
+        if plan is None and not self.unit.framework.profile.spec.extenders:
+            return AcrossNodes(self.planner, partial(self._evictions, permission, clearing.rights)).plan()
+        return plan
 
     def _likeness(self) -> Hashable:
         unit, classes = self.unit, self.planner.classes
@@ -102,6 +92,6 @@ class GangAttempt(ReservingAttempt):
                 self._run_post_filter(each.sample)
         return permission, [] if permission else remarks[-1:]
 
-    def _why_no_victims(self, clearing: EvictionClearing, with_victims: Mask, was_tried: bool) -> list[str]:
+    def _why_no_victims(self, clearing: EvictionClearing, was_tried: bool) -> list[str]:
         whole = "gang" if isinstance(self.unit, GangUnit) else "segment"
         return [f"No evictions would make room for the whole {whole}."] if was_tried else []

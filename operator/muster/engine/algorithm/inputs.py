@@ -10,7 +10,7 @@ from muster.engine.holds.nominations import Nominations
 from muster.engine.holds.releases import PendingReleases
 from muster.engine.holds.reservations import Reservations
 from muster.engine.placement.selection import HostSelector
-from muster.engine.policy import PriorityPolicy
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.preemption.by_eviction import OptionCache
 from muster.framework.runtime import Frameworks
 from muster.state.cluster import Cluster
@@ -23,7 +23,7 @@ class Inputs:
     cluster: Cluster
     frameworks: Frameworks
     gangs: Gangs
-    policy: PriorityPolicy
+    policy: QueuePolicy
     holds: Holds
     nominations: Nominations
     reservations: Reservations

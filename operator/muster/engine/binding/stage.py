@@ -13,6 +13,7 @@ from muster.engine.observer import Observer
 from muster.engine.placement.member import Plan
 from muster.engine.pods import PendingPods, PodState
 from muster.engine.queue.scheduling_queue import SchedulingQueue
+from muster.engine.teams.teams import Teams
 from muster.engine.unit import GangUnit, Unit
 from muster.framework import events
 from muster.framework.fellows import still_fit
@@ -28,6 +29,7 @@ class BindingStage:
         self,
         cluster: Cluster,
         pods: PendingPods,
+        teams: Teams,
         cache: PodCache,
         queue: SchedulingQueue,
         permit: PermitStage,
@@ -38,6 +40,7 @@ class BindingStage:
     ) -> None:
         self._cluster = cluster
         self._pods = pods
+        self._teams = teams
         self._cache = cache
         self._queue = queue
         self._permit = permit
@@ -62,9 +65,9 @@ class BindingStage:
 
     # From a plan to a Bind decision
 
-    def start(self, unit: Unit, plan: Plan, attempted_at: float) -> None:
+    def start(self, unit: Unit, plan: Plan, attempted_at: float, mark: int | None) -> None:
         """Assume the plan's pods, and take them as far as they can go now."""
-        cycle = self._assume(unit, plan, attempted_at)
+        cycle = self._assume(unit, plan, attempted_at, mark)
         try:
             failure = self._reserve(cycle) or self._permit.run(cycle)
         except PluginError as error:
@@ -79,17 +82,18 @@ class BindingStage:
         while cycle := self._permit.next_changed():
             self._advance(cycle)
 
-    def _assume(self, unit: Unit, plan: Plan, attempted_at: float) -> BindingCycle:
+    def _assume(self, unit: Unit, plan: Plan, attempted_at: float, mark: int | None) -> BindingCycle:
         cycle, quorum = (
             BindingCycle(unit, attempted_at, self._now()),
             unit.quorum([each.pod for each in plan.members]),
         )
         for member, placement in zip(plan.members, plan.placements, strict=True):
+            annotations = self._teams.start(member.pod, unit.queue, mark) if unit.queue else None
             self._cluster.assume(placement)
             self._pods.move(member.pending, PodState.ASSUMED)
             member.attempt.state.quorum = quorum
             assignment = Assignment(
-                member.pod, self._cluster.nodes.infos[placement.row].name, member.attempt.state
+                member.pod, self._cluster.nodes.infos[placement.row].name, member.attempt.state, annotations
             )
             self._assumed[member.pod.uid] = cycle.add(member.pending, placement, assignment)
         if isinstance(unit, GangUnit):

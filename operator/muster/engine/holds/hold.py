@@ -1,14 +1,16 @@
 """The three kinds of hold. Each says to whom it gives way."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from muster.engine.decisions import Evict
 from muster.engine.placement.member import Plan
-from muster.engine.policy import PriorityPolicy, Terms
+from muster.engine.policy.priority import Terms
+from muster.engine.policy.queues import QueuePolicy
+from muster.engine.policy.standing import Claim
 from muster.engine.unit import Unit
 from muster.framework.attempt import Attempt
 from muster.state.cluster import Cluster
@@ -45,18 +47,22 @@ class Hold:
         self.disturbed = False
         """Whether its room may have gone to another since it was planned."""
 
-    def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
+    def yields_to(self, other: Unit, purpose: Purpose, policy: QueuePolicy, now: float) -> bool:
         """Whether the other unit may use its room."""
         return policy.outranks(other, self.unit)
 
-    def terms(self, policy: PriorityPolicy, now: float) -> Terms:
+    def terms(self, policy: QueuePolicy, now: float) -> Terms:
         """The same, for all units at once."""
         return Terms(policy.rank_by_priority(self.unit), not self.is_tentative, owner=id(self.unit))
+
+    def claim(self, policy: QueuePolicy, now: Callable[[], float]) -> Claim | None:
+        """What it counts for in its unit's TeamQueue."""
+        return None
 
     def placements_on(self, row: int) -> Sequence[Placement]:
         return self._by_row.get(row, ())
 
-    def only_lends_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
+    def only_lends_to(self, other: Unit, policy: QueuePolicy, now: float) -> bool:
         """Whether a unit that it yields to only borrows the room, and so does not set it back."""
         return False
 
@@ -69,8 +75,8 @@ class PermitHold(Hold):
 
     is_tentative = False
 
-    def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
-        return purpose is Purpose.PREEMPT and policy.outranks(other, self.unit)
+    def yields_to(self, other: Unit, purpose: Purpose, policy: QueuePolicy, now: float) -> bool:
+        return purpose is Purpose.PREEMPT and policy.may_displace_assumed(other, self.unit)
 
 
 class Nomination(Hold):
@@ -90,6 +96,12 @@ class Nomination(Hold):
         self.releases = releases
         self.awaited_uids = {victim.pod.uid for victim in victims} | releases.keys()
         self._evictions: list[Evict] = []
+
+    def terms(self, policy: QueuePolicy, now: float) -> Terms:
+        return policy.hold_terms(super().terms(policy, now), self.unit)
+
+    def claim(self, policy: QueuePolicy, now: Callable[[], float]) -> Claim | None:
+        return policy.nominated(self.unit, self.placements, self.victims)
 
     def evicting(self, eviction: Evict) -> None:
         self._evictions.append(eviction)
@@ -137,7 +149,10 @@ class ReservationPeriod:
 
 
 class Reservation(Hold):
-    """Room that is kept for a unit as batch pods end. Pods that will end in time may borrow it."""
+    """Room that is kept for a unit as batch pods end. Pods that will end in time may borrow it.
+
+    One without placements keeps only quota, for a unit that its queue's limit holds back. That is never lent.
+    """
 
     def __init__(self, unit: Unit, plan: Plan, awaited: list[Placement], period: ReservationPeriod) -> None:
         super().__init__(unit, plan.room, plan.local_filters())
@@ -161,7 +176,7 @@ class Reservation(Hold):
         start = max(self.earliest_start or 0, self.period.forecast)
         return start if self.ends_known and start < math.inf else None
 
-    def yields_to(self, other: Unit, purpose: Purpose, policy: PriorityPolicy, now: float) -> bool:
+    def yields_to(self, other: Unit, purpose: Purpose, policy: QueuePolicy, now: float) -> bool:
         if purpose is Purpose.RESERVE:
             return policy.goes_before(other, self.unit)
         # A preemptor cannot say when it will start, and so neither when it will end.
@@ -169,24 +184,30 @@ class Reservation(Hold):
             purpose is Purpose.START and self._ends_in_time(other, now)
         )
 
-    def only_lends_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
+    def only_lends_to(self, other: Unit, policy: QueuePolicy, now: float) -> bool:
         return not self._is_open_to(other, policy, now)
 
-    def terms(self, policy: PriorityPolicy, now: float) -> Terms:
-        return Terms(
+    def terms(self, policy: QueuePolicy, now: float) -> Terms:
+        terms = Terms(
             policy.rank_in_order(self.unit),
             needs_eviction=False,
             open_to=self.unit.priority if now < self.period.exclusive_from else math.inf,
             lent_until=-math.inf if self.earliest_start is None else self.earliest_start,
             owner=id(self.unit),
         )
+        return policy.hold_terms(terms, self.unit, now < self.period.exclusive_from)
 
-    def _is_open_to(self, other: Unit, policy: PriorityPolicy, now: float) -> bool:
+    def claim(self, policy: QueuePolicy, now: Callable[[], float]) -> Claim | None:
+        return policy.reserved(
+            self.unit, self.placements, lambda other: self.yields_to(other, Purpose.START, policy, now())
+        )
+
+    def _is_open_to(self, other: Unit, policy: QueuePolicy, now: float) -> bool:
         is_early = now < self.period.exclusive_from and policy.are_equals(other, self.unit)
         return is_early or policy.goes_before(other, self.unit)
 
     def _ends_in_time(self, other: Unit, now: float) -> bool:
-        if self.earliest_start is None:
+        if self.earliest_start is None or not self.rows:
             return False
         runtime = other.runtime
         return runtime is not None and now + runtime <= self.earliest_start

@@ -1,14 +1,16 @@
 """The table of holds. Between attempts, every hold's pods are in place."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from muster.engine.holds.hold import Hold, Nomination, PermitHold, Reservation
-from muster.engine.policy import PriorityPolicy, Terms
+from muster.engine.policy.priority import Terms
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.scheduling_queue import SchedulingQueue
+from muster.engine.teams.tree import Queue
 from muster.engine.unit import Unit
 from muster.framework import events
 from muster.framework.status import PluginError
@@ -21,7 +23,12 @@ HoldT = TypeVar("HoldT", bound=Hold)
 class Holds:
     """Every hold, by unit, node and pod. A unit has at most one. It wakes those whom a change concerns."""
 
-    def __init__(self, cluster: Cluster, queue: SchedulingQueue, policy: PriorityPolicy) -> None:
+    def __init__(
+        self, cluster: Cluster, queue: SchedulingQueue, policy: QueuePolicy, now: Callable[[], float]
+    ) -> None:
+        self._now = now
+        self._levels: dict[Hold, float] = {}
+        """Of the holds in TeamQueues, when their terms were last read."""
         self._cluster = cluster
         self._queue = queue
         self._policy = policy
@@ -70,7 +77,8 @@ class Holds:
     def may_yield(self, unit: Unit, rows: Iterable[int]) -> bool:
         """Whether any hold on these nodes might give way to the unit, or to one like it."""
         return any(
-            self.reservation(hold.unit) or self._policy.outranks(unit, hold.unit) for hold in self.on(rows)
+            self.reservation(hold.unit) or unit.queue or self._policy.outranks(unit, hold.unit)
+            for hold in self.on(rows)
         )
 
     def terms(self, placement: Placement, now: float) -> Terms:
@@ -92,6 +100,7 @@ class Holds:
 
     def add(self, hold: Hold) -> None:
         """It replaces the unit's last one. Tentative pods are placed here; assumed ones are in place."""
+        self._policy.set_claim(hold.unit, claim := hold.claim(self._policy, self._now))
         if before := self._release(hold.unit, hold.placements):
             before.end(hold)
         self._by_unit[hold.unit], self._rows = hold, None
@@ -104,11 +113,14 @@ class Holds:
             self._by_awaited.setdefault(uid, {})[hold] = None
         for placement in hold.placements if hold.is_tentative else ():
             self._cluster.hold(placement)
+        if claim:
+            self._levels[hold] = self._policy.level(hold.unit)
         self._queue.terms_changed(hold.rows)
 
     def release(self, unit: Unit, taken: Iterable[Placement] = ()) -> None:
         """End a unit's hold, if any. Its room is offered to others, except what the unit has `taken`."""
         if hold := self._release(unit, taken):
+            self._policy.set_claim(unit, None)
             hold.end(None)
 
     def _release(self, unit: Unit, taken: Iterable[Placement]) -> Hold | None:
@@ -117,6 +129,7 @@ class Holds:
             return None
         self._rows = None
         self._progressed.pop(unit, None)
+        self._levels.pop(hold, None)
         if isinstance(hold, PermitHold):
             del self._in_permit[hold]
         for row in hold.rows:
@@ -144,6 +157,19 @@ class Holds:
 
     def progressed(self, hold: Hold) -> None:
         self._progressed[hold.unit] = None
+
+    def leaves_changed(self, leaves: Iterable[Queue]) -> None:
+        """A reservation in these TeamQueues, or under a guarantee of theirs, may be weaker or stronger."""
+        tops = {
+            next((each for each in leaf.path[::-1] if each.is_bounded), leaf): None
+            for leaf in leaves
+            if self._levels
+        }
+        for claim in (each for top in tops for each in self._policy.standings.claims_under(top)):
+            hold = self._by_unit[claim.unit]
+            if (level := self._policy.level(claim.unit)) != self._levels[hold]:
+                self._levels[hold] = level
+                self._queue.opened(hold.rows, events.ASSIGNED_POD_UPDATE)
 
     def node_changed(self, row: int, is_resized: bool) -> None:
         """Disturb the holds on a node, unless it is plain that it suits them as well as it did."""

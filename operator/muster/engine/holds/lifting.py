@@ -8,7 +8,8 @@ import numpy as np
 
 from muster.engine.holds.hold import Hold, PermitHold, Purpose
 from muster.engine.holds.holds import Holds
-from muster.engine.policy import Claimant, PriorityPolicy
+from muster.engine.policy.priority import Claimant
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.room import Floats
 from muster.engine.queue.shortfalls import Shortfalls
 from muster.engine.unit import Unit
@@ -29,7 +30,7 @@ class Lifting:
         self,
         cluster: Cluster,
         holds: Holds,
-        policy: PriorityPolicy,
+        policy: QueuePolicy,
         shortfalls: Shortfalls,
         unit: Unit,
         now: float,
@@ -132,13 +133,14 @@ class Lifting:
         holds = self._holds if rows is None else self._holds.on(rows)
         return [hold for hold in holds if hold.unit is not self._unit and not self._gives_way(hold)]
 
-    def gave_way(self, placements: Iterable[Placement]) -> list[Hold]:
-        """The holds that a plan with these placements was made without, and may have spoilt."""
+    def gave_way(self, placements: Iterable[Placement]) -> dict[Hold, bool]:
+        """The holds that a plan with these placements was made without, each with whether it only lends."""
         if not self._holds:
-            return []
+            return {}
         near = (hold for row in {each.row for each in placements} for hold in self._yielding(row))
         in_permit: Iterable[PermitHold] = filter(self._gives_way, self._holds.in_permit)
-        return list(dict.fromkeys((*near, *in_permit)))
+        holds = dict.fromkeys((*near, *in_permit))
+        return {hold: hold.only_lends_to(self._unit, self._policy, self._now) for hold in holds}
 
     def _yielding(self, row: int) -> list[Hold]:
         if self._within is not None and not self._within[row]:

@@ -11,7 +11,7 @@ from muster.engine.holds.hold import Loan, Reservation, ReservationPeriod
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.releases import PendingReleases
 from muster.engine.placement.member import Plan
-from muster.engine.policy import PriorityPolicy
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.unit import Unit
 from muster.framework import events
@@ -40,7 +40,7 @@ class Reservations:
         holds: Holds,
         releases: PendingReleases,
         queue: SchedulingQueue,
-        policy: PriorityPolicy,
+        policy: QueuePolicy,
         now: Callable[[], float],
     ) -> None:
         self._cluster = cluster
@@ -161,14 +161,14 @@ class Reservations:
         self._wait_for(hold, [each for each in hold.awaited if each.pod.uid in placed or lingers(each.pod)])
 
     def room_taken(
-        self, hold: Reservation, unit: Unit, placements: list[Placement], has_started: bool
+        self, hold: Reservation, unit: Unit, placements: list[Placement], has_started: bool, is_lent: bool
     ) -> None:
         """The reservation gave way to a unit, which now has these placements.
 
         If they are batch pods that have started, the holder need not plan again: it waits for them too.
         """
         now, taken = self._now(), [each for each in placements if each.row in hold.rows]
-        if is_lent := hold.only_lends_to(unit, self._policy, now):
+        if is_lent:
             loan = Loan(unit.runtime or 0, frozenset(each.row for each in placements))
             hold.period.loans.update((each.pod.uid, loan) for each in placements)
         will_end = (each.pod.is_batch and self.worth_waiting_from(hold.unit, each) <= now for each in taken)
@@ -238,7 +238,7 @@ class Reservations:
     def _forecast(self, hold: Reservation) -> None:
         """It reads the whole queue, so it is redone only now and then."""
         period, now = hold.period, self._now()
-        if not hold.ends_known or now < period.forecast_at + _FORECAST_SECONDS:
+        if not (hold.ends_known and hold.rows) or now < period.forecast_at + _FORECAST_SECONDS:
             return
         competes, ahead = dict[object, bool](), []
         for other, conditions in self._queue.unschedulable():

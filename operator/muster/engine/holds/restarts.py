@@ -35,6 +35,10 @@ class RestartHolds:
         longest = max(each.pod.grace_period for each in placements) + unit.timeout
         self._timers.set(holder, self._now() + longest, partial(self.end, unit.gang))
 
+    def end_all(self) -> None:
+        for gang in list(self._holders):
+            self.end(gang)
+
     def end(self, gang: Gang) -> None:
         if holder := self._holders.pop(gang, None):
             self._holds.release(holder)

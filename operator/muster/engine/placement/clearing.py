@@ -127,10 +127,10 @@ class Clearing(ABC):
     def give_back(self, victims: list[Placement]) -> None:  # noqa: B027
         """The transaction has put these back."""
 
-    def option(self, member: Member, row: int) -> Option:
+    def option(self, member: Member, row: int, candidates: VictimCandidates | None = None) -> Option:
         """Remove all who may go, then put back each group that the member can do without."""
         info, attempt = self.cluster.nodes.infos[row], member.attempt
-        candidates = self.candidates_on(member, info)
+        candidates = candidates or self.candidates_on(member, info)
         is_fleeting = attempt.distant or self._holds.depends_on_order(row)
         valid_until = -math.inf if is_fleeting else candidates.valid_until
         held, version = self._holds.unlifted_on(row), info.version

@@ -81,6 +81,10 @@ class Plan:
     """For a reservation, stand-ins that take what minResources asks for beyond the members' requests."""
 
     @property
+    def is_nominated(self) -> bool:
+        return bool(self.members[0].nominated_node)
+
+    @property
     def room(self) -> list[Placement]:
         return self.placements + self.surplus
 

@@ -45,6 +45,8 @@ class Planner:
         self.unit = unit
         self.members = members
         self.effort = effort
+        self.within: Mask | None = None
+        """The nodes that its queue lets it use, if not all."""
         self.gave_up = False
         """Whether a search ran out of budget, so that there may be a placement after all."""
         self.lacking: str | None = None
@@ -82,7 +84,8 @@ class Planner:
 
     def topology(self) -> Topology:
         anchors, unit = [placement.row for placement in self.placed], self.unit
-        return Topology(self._nodes, unit.spec, self.classes, unit.need.total, anchors, self._nodes.present)
+        within = self._nodes.present if self.within is None else self.within
+        return Topology(self._nodes, unit.spec, self.classes, unit.need.total, anchors, within)
 
     def usable(self, scope: Mask) -> Mask:
         usable: Mask = np.logical_or.reduce([alike.sample.attempt.usable() for alike in self.classes]) & scope
@@ -213,7 +216,10 @@ class Planner:
 
     def _place_one(self, member: Member) -> Plan | None:
         self.effort.charge(1, 4)
-        rows = self._selector.feasible(member, member.verdict.accepted if member.verdict else None)
+        within = self.within
+        if member.verdict:
+            within = member.verdict.accepted if within is None else member.verdict.accepted & within
+        rows = self._selector.feasible(member, within)
         if not len(rows):
             return None
         row = self._selector.choose(member, rows)

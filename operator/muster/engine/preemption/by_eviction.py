@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,8 +20,8 @@ from muster.engine.placement.clearing import (
     YieldingHolds,
 )
 from muster.engine.placement.equivalence import EquivalenceClass
-from muster.engine.placement.member import Effort, Member
-from muster.engine.policy import EvictionRights
+from muster.engine.placement.member import Effort, Member, Plan
+from muster.engine.policy.priority import EvictionRights
 from muster.engine.preemption.placed_gangs import PlacedGang, PlacedGangs
 from muster.framework.diagnosis import availability
 from muster.framework.plugin import Preempt
@@ -68,6 +68,9 @@ class EvictionClearing(Clearing):
     A pod that is leaving anyway is a victim that costs nothing, until it outstays the unit's patience.
     """
 
+    spares_first = False
+    """Whether a gang's spare members go before lone pods of the same priority."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -93,6 +96,16 @@ class EvictionClearing(Clearing):
         self._horizon = horizon
         self._wholes: dict[PlacedGang, _WholeGang] = {}
         self._drawn: Counter[Budget] = Counter()
+
+    def for_limits(
+        self, victims: list[Placement], placements: Sequence[Placement] = ()
+    ) -> list[Placement] | None:
+        """`victims`, and the fewest others that bring the unit within its limits. None if none do."""
+        return victims
+
+    def complete(self, plan: Plan) -> Plan | None:
+        """The plan with all the victims that it needs, if they may all be evicted together."""
+        return plan
 
     def why_none(self, alike: EquivalenceClass, resolvable: Mask, with_victims: Mask) -> str:
         """kube-scheduler's sentence on why no node can be cleared for a pod."""
@@ -240,7 +253,7 @@ class EvictionClearing(Clearing):
             )
         return self._wholes[gang]
 
-    def _importance(self, placement: Placement) -> tuple[int, float]:
+    def _importance(self, placement: Placement) -> tuple[float, float]:
         """The most important sorts first."""
         return (-placement.pod.priority, placement.pod.started or self.now)
 
@@ -268,8 +281,10 @@ class EvictionClearing(Clearing):
         by_gang = self._placed_gangs.losses(placements)
         if not by_gang:
             return [[placement] for placement in placements]
-        # Each entry is a priority, how much of a gang is at stake, and the pods.
-        ranked = [(each.pod.priority, 0, [each]) for each in placements if not self._placed_gangs.of(each)]
+        # Each entry is a negated priority, how much of a gang is at stake, and the pods.
+        ranked = [
+            (self._importance(each)[0], 0, [each]) for each in placements if not self._placed_gangs.of(each)
+        ]
         for placed, members in by_gang.items():
             segments: dict[Placement, list[Placement]] = {}
             for member in members:
@@ -282,11 +297,11 @@ class EvictionClearing(Clearing):
             needed = [member for member in members if placed.segment(member)[0] not in spares]
             for first, segment in evictable.items():
                 if first in spares or not placed.goes_whole:
-                    highest = max(each.pod.priority for each in segment)
-                    ranked.append((highest, int(first not in spares), segments[first]))
+                    stake = -self.spares_first if first in spares else 1
+                    ranked.append((min(map(self._importance, segment))[0], stake, segments[first]))
             if placed.goes_whole and needed and (whole := self._whole(placed)).is_allowed:
-                ranked.append((whole.first.pod.priority, len(placed.members), needed))
-        ranked.sort(key=lambda entry: (-entry[0], -entry[1], self._importance(entry[2][0])))
+                ranked.append((self._importance(whole.first)[0], len(placed.members), needed))
+        ranked.sort(key=lambda entry: (entry[0], -entry[1], self._importance(entry[2][0])))
         return [group for _, _, group in ranked]
 
 

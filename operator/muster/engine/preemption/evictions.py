@@ -12,7 +12,7 @@ from muster.engine.holds.hold import Nomination
 from muster.engine.holds.holds import Holds
 from muster.engine.observer import Observer
 from muster.engine.pods import PendingPods
-from muster.engine.policy import PriorityPolicy
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.preemption.placed_gangs import PlacedGangs
 from muster.engine.timers import Timers
 from muster.framework.runtime import Frameworks
@@ -33,7 +33,7 @@ class Evictions:
         frameworks: Frameworks,
         pods: PendingPods,
         gangs: Gangs,
-        policy: PriorityPolicy,
+        policy: QueuePolicy,
         holds: Holds,
         cache: PodCache,
         binding: BindingStage,
@@ -62,7 +62,9 @@ class Evictions:
         if victims:
             preemptors = {placement.row: placement.pod for placement in nomination.placements}
             nomination.evicting(
-                eviction := self._evict(victims, preemptors, reports(), f"to accommodate {nomination.unit}")
+                eviction := self._evict(
+                    victims, preemptors, reports(), self._policy.purpose(nomination.unit, victims)
+                )
             )
             eviction.is_for_gang = len(nomination.placements) > 1
             # A lone pod has no dry run when it is bound, and what a plugin or extender does first may matter.

@@ -106,6 +106,16 @@ class PlacedGangs:
         whole = (gang for gang in self.broken_by(going) if gang.goes_whole)
         return list(dict.fromkeys((*going, *(each for gang in whole for each in gang.remaining()))))
 
+    def units(self, victims: Collection[Placement]) -> list[list[Placement]]:
+        """These victims, with those together that go only together: a broken gang's, or a segment's."""
+        broken, units = self.broken_by(victims), dict[object, list[Placement]]()
+        for victim in victims:
+            gang = self.of(victim)
+            units.setdefault(
+                gang if gang in broken else gang.segment(victim)[0] if gang else victim, []
+            ).append(victim)
+        return list(units.values())
+
     def losses(self, victims: Iterable[Placement]) -> dict[PlacedGang, list[Placement]]:
         """These victims, which are distinct, by gang."""
         losses: dict[PlacedGang, list[Placement]] = {}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from muster.engine.policy import RANK_DTYPE, Claimant, Terms
+from muster.engine.policy.priority import RANK_DTYPE, Claimant, Terms
 from muster.state.arrays import Rows
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
@@ -19,8 +19,8 @@ from muster.state.placement import Placement
 Floats = NDArray[np.float64]
 Records = NDArray[Any]
 
-CLAIMANT = np.dtype(list(zip(Claimant._fields, (RANK_DTYPE, "f8", "f8", "?", "?", "?", "i8"), strict=True)))
-_TERMS = np.dtype(list(zip(Terms._fields, (RANK_DTYPE, "?", "?", "f8", "f8", "i8"), strict=True)))
+CLAIMANT = np.dtype(list(zip(Claimant._fields, (RANK_DTYPE, *"dd???qqd"), strict=True)))
+_TERMS = np.dtype(list(zip(Terms._fields, (RANK_DTYPE, *"??ddqqd"), strict=True)))
 
 # Makes up for rounding, which must never count a pod out.
 _SLACK = 1 + 1e-12
@@ -150,6 +150,9 @@ class RoomTable:
         # The arrays are by node, load or resource, and claimant: NumPy is quickest with the long axis last.
         terms, unit = loads.terms[:, :, None], claimants
         is_outranked = _is_less(unit["rank"], terms["rank"]) | (unit["level"] == terms["open_to"])
+        if unit["team"].any():
+            are_apart = (terms["team"] != unit["team"]) & (terms["team"] != 0) & (unit["team"] != 0)
+            is_outranked = np.where(are_apart, unit["standing"] > terms["standing"], is_outranked)
         gives_way = is_outranked & np.where(terms["needs_eviction"], unit["preempts"], unit["displaces"])
         gives_way |= unit["reserves"] & terms["ends"]
         gives_way |= unit["runtime"] <= terms["lent_until"] - self._now()

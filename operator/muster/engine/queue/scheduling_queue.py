@@ -7,10 +7,14 @@ from functools import partial
 
 from muster.engine.decisions import Decisions, Event
 from muster.engine.observer import Observer
+from muster.engine.policy.queues import QueuePolicy
+from muster.engine.queue.fair_heap import FairHeap
 from muster.engine.queue.heap import UnitHeap
+from muster.engine.queue.reclaim_wakes import ReclaimWakes
 from muster.engine.queue.share import LoopShares
 from muster.engine.queue.shortfalls import Shortfalls
 from muster.engine.queue.wake_conditions import POD_DETAIL_UPDATE, Changes, WakeConditions
+from muster.engine.teams.tree import Queue
 from muster.engine.timers import Timers
 from muster.engine.unit import Unit
 from muster.framework import events
@@ -50,20 +54,23 @@ class SchedulingQueue:
 
     def __init__(
         self,
+        policy: QueuePolicy,
         shortfalls: Shortfalls,
         timers: Timers,
         decisions: Decisions,
         observer: Observer,
         now: Callable[[], float],
     ) -> None:
+        self._policy = policy
         self._shortfalls = shortfalls
+        self._reclaim_wakes = ReclaimWakes[_AlikeUnits](policy, now)
         self._timers = timers
         self._decisions = decisions
         self._observer = observer
         self._now = now
         self._changes = Changes()
         self._shares = LoopShares()
-        self._active, self._backoff, self._delayed = UnitHeap(), UnitHeap(), UnitHeap()
+        self._active, self._backoff, self._delayed = FairHeap(policy), FairHeap(policy), UnitHeap()
         self._set_aside: dict[str, UnitHeap] = {}
         """By namespace."""
         self._unschedulable: dict[Hashable, _AlikeUnits] = {}
@@ -118,6 +125,10 @@ class SchedulingQueue:
             alike.conditions = conditions
             self._shortfalls.remove(alike)
             conditions.find_shortfalls(partial(self._shortfalls.add, alike))
+            if unit.queue:
+                self._reclaim_wakes.add(
+                    alike, unit.queue, conditions.misfit.is_over_limit, conditions.misfit.may_reclaim
+                )
         else:
             alike.conditions.merge(conditions)
         self._listen(alike)
@@ -159,13 +170,16 @@ class SchedulingQueue:
         may_retry = self._debt < _DEBT_LIMIT
         if may_retry and self._changes:
             self._react()
+        if may_retry and self._reclaim_wakes:
+            self._wake_for_queues()
+        comes_before = self._policy.comes_before
         # Those who have their room are woken one at a time, since the first may well take it.
         if may_retry and (met := self._shortfalls.first_met()):
             first = met.head()
-            if all(first.key < each.head().key for each in (self._active, self._backoff) if each):
+            if all(comes_before(first, each.head()) for each in (self._active, self._backoff) if each):
                 self._retry(first, self._changes.last_opening)
         self._retrying = bool(self._backoff) and (
-            not self._active or (may_retry and self._backoff.head().key < self._active.head().key)
+            not self._active or (may_retry and comes_before(self._backoff.head(), self._active.head()))
         )
         heap = self._backoff if self._retrying else self._active
         return heap.head() if heap else None
@@ -188,6 +202,14 @@ class SchedulingQueue:
         """These nodes may take more than they did. The end of a batch pod is not `lasting`."""
         self._changes.opened(rows, event_name, lasting)
         self._shortfalls.opened(rows)
+        self._reclaim_wakes.nodes_changed()
+
+    def leaves_changed(self, leaves: Collection[Queue]) -> None:
+        """The units of these TeamQueues may stand otherwise than they did."""
+        self._reclaim_wakes.leaves_changed(leaves)
+        is_new_epoch = self._policy.begin_epoch()
+        for heap in (self._active, self._backoff):
+            heap.reconsider(None if is_new_epoch else leaves)
 
     def terms_changed(self, rows: Collection[int]) -> None:
         """What is held on these nodes may give way to others than it did."""
@@ -233,6 +255,13 @@ class SchedulingQueue:
             if event:
                 self._wake_first(alike, event)
 
+    def _wake_for_queues(self) -> None:
+        for alike in self._reclaim_wakes.take_due():
+            self._wake_first(alike, "TeamQueueUpdate")
+        self._timers.cancel(self._reclaim_wakes)
+        if (due := self._reclaim_wakes.next_due()) is not None:
+            self._timers.set(self._reclaim_wakes, due, lambda: None)
+
     def _report(self, unit: Unit, error: PluginError) -> None:
         """As in kube-scheduler, a hint that fails counts as a yes."""
         log.warning("Retrying %s, since it cannot be told whether that will help: %s", unit, error)
@@ -252,6 +281,9 @@ class SchedulingQueue:
 
     def unschedulable(self) -> Iterator[tuple[Unit, WakeConditions]]:
         return ((unit, alike.conditions) for alike in self._unschedulable.values() for unit in alike)
+
+    def unmet_guarantees(self) -> set[Queue]:
+        return self._reclaim_wakes.guaranteed()
 
     def room_of(self, unit: Unit) -> float | None:
         """How many of the pods that it lacks room for would fit, if it has a shortfall."""
@@ -276,6 +308,8 @@ class SchedulingQueue:
             if isinstance(old, _AlikeUnits) and not old:
                 del self._unschedulable[old.key]
                 self._shortfalls.remove(old)
+                if unit.queue:
+                    self._reclaim_wakes.remove(old, unit.queue)
                 self._stop_listening(old)
         if place is not None:
             self._places[unit] = place

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from muster.engine.policy import RANK_DTYPE, Claimant, PriorityPolicy, encode_rank
+from muster.engine.policy.priority import RANK_DTYPE, Claimant, encode_rank
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.heap import UnitHeap
 from muster.engine.queue.room import CLAIMANT, Floats, RoomTable, Sizes
 from muster.engine.unit import Unit
@@ -47,7 +49,7 @@ class _NodeSet:
 class Shortfalls:
     """Each belongs to a heap of waiting units, and is counted as the first of them would see the nodes."""
 
-    def __init__(self, nodes: NodeTable, table: RoomTable, policy: PriorityPolicy) -> None:
+    def __init__(self, nodes: NodeTable, table: RoomTable, policy: QueuePolicy) -> None:
         self._policy = policy
         self._nodes = nodes
         self._table = table
@@ -152,7 +154,7 @@ class Shortfalls:
         met = (counts["have"] >= counts["need"]).nonzero()[0]
         self._may_be_met = bool(len(met))
         while len(met):
-            position = int(met[counts["order"][met].argmin()])
+            position = self._first_of(met)
             owner = self._owners[position][0]
             if (order := encode_rank(owner.head().key).rstrip(b"\0")) == counts["order"][position]:
                 return owner
@@ -161,6 +163,14 @@ class Shortfalls:
             self._recount(position, owner.head())
             met = (counts["have"] >= counts["need"]).nonzero()[0]
         return None
+
+    def _first_of(self, positions: NDArray[np.intp]) -> int:
+        orders, teams = self._counts["order"][positions], self._claimants["team"][positions]
+        if not teams.any():
+            return int(positions[orders.argmin()])
+        by_order = orders.argsort()
+        offers: list[int] = positions[by_order[np.unique(teams[by_order], return_index=True)[1]]].tolist()
+        return min(offers, key=lambda each: self._policy.order(self._owners[each][0].head()))
 
     def _recount(self, position: int, first: Unit) -> None:
         count, one = self._counts[position], slice(position, position + 1)

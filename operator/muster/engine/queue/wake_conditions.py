@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from muster.engine.policy import Claimant, PriorityPolicy
+from muster.engine.policy.priority import Claimant
+from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.shortfalls import Demand
 from muster.engine.unit import GroupUnit, Unit
 from muster.framework import events
@@ -93,6 +94,10 @@ class Misfit:
     """The UIDs of the batch pods that it would not reserve behind, each with the time from which it will."""
     heeds_every_node: bool = False
     """Whether room anywhere may help, though its own members could not use it."""
+    is_over_limit: bool = False
+    """Whether its queue's limit holds it back, so that no room would help."""
+    may_reclaim: bool = False
+    """Whether it may evict in other queues, but found no victims."""
 
 
 class WakeConditions:
@@ -108,7 +113,7 @@ class WakeConditions:
         misfit: Misfit,
         is_nominated: bool,
         has_hold: bool,
-        policy: PriorityPolicy,
+        policy: QueuePolicy,
         may_yield: Callable[[Unit, Iterable[int]], bool],
     ) -> None:
         framework, attempts = unit.framework, misfit.attempts
@@ -118,7 +123,7 @@ class WakeConditions:
         self.is_blocked = False
         """Whether shortfalls keep it from reserving too."""
         self._unit = unit
-        self._misfit = misfit
+        self.misfit = misfit
         self._nodes = framework.cluster.nodes
         self._policy = policy
         self._may_yield = may_yield
@@ -137,6 +142,10 @@ class WakeConditions:
         preempts = misfit.to_start is not None and misfit.to_start.preempts
         self.key: Hashable = (misfit.key, self._preempts, preempts, misfit.to_reserve is None)
         """Equal for units of which only the first need be woken."""
+        if (
+            unit.queue
+        ):  # Only the first is told each time that a limit or a lack of room is the nearer obstacle.
+            self.key = (misfit.key, self._preempts, unit.queue)
         if is_nominated and not isinstance(unit, GroupUnit) and any(each.uncached for each in attempts):
             # It waits for more than resources, and so is cheaper to watch along with the nominees like it.
             self.key, misfit.to_start = (self.key, "nominated"), None
@@ -152,7 +161,10 @@ class WakeConditions:
 
     def find_shortfalls(self, add: Callable[[Claimant, Sequence[Demand], str | None], bool]) -> None:
         """`add` watches a shortfall, and returns whether there is one."""
-        misfit, domains = self._misfit, self._unit.spec.required_topology
+        misfit, domains = self.misfit, self._unit.spec.required_topology
+        if misfit.is_over_limit:
+            self.is_blocked = True
+            return
         try:
             self.lacks_room = bool(misfit.to_start and add(misfit.to_start, misfit.demands, domains))
             self.is_blocked = self.lacks_room and (
@@ -163,7 +175,7 @@ class WakeConditions:
 
     def could_use_any(self, rows: Rows) -> bool:
         try:
-            return any(each.usable()[rows].any() for each in self._misfit.attempts)
+            return any(each.usable()[rows].any() for each in self.misfit.attempts)
         except PluginError:
             return False
 
@@ -189,7 +201,7 @@ class WakeConditions:
     def _gather_hints(self) -> tuple[_Hints, _Hints]:
         unit, every, local = self._unit, _Hints(), _Hints()
         filters = {
-            plugin.name for attempt in self._misfit.attempts for plugin in (*attempt.static, *attempt.local)
+            plugin.name for attempt in self.misfit.attempts for plugin in (*attempt.static, *attempt.local)
         }
         for name in (self.rejectors | filters) & unit.framework.plugins.keys():
             plugin, hints = unit.framework.plugins[name], dict[str, Hint]()
@@ -209,7 +221,7 @@ class WakeConditions:
                 every.setdefault(event_name, {})["topology"] = always
         if unit.topology_keys:
             local.setdefault(events.NODE_UPDATE, {})["topology"] = partial(_changes_label, unit.topology_keys)
-        for table in (every, local) if (outlasting := self._misfit.outlasting) else ():
+        for table in (every, local) if (outlasting := self.misfit.outlasting) else ():
             for event_name in (events.ASSIGNED_POD_UPDATE, events.ASSIGNED_POD_DELETE):
                 table.setdefault(event_name, {})["outlasting"] = lambda pod, event: (
                     event.old.uid in outlasting
@@ -218,7 +230,7 @@ class WakeConditions:
 
     def _listen_for_harm(self) -> None:
         """A reservation must end if a distant filter comes to rule it out: by the reverse of what helps."""
-        for plugin in {each for attempt in self._misfit.attempts for each in attempt.distant}:
+        for plugin in {each for attempt in self.misfit.attempts for each in attempt.distant}:
             hints = self._unit.framework.hints[plugin.name]
             for event_name, opposite in _OPPOSITES.items():
                 if hint := hints.get(opposite):
@@ -230,12 +242,12 @@ class WakeConditions:
     def _passes_beside(self, pod: Pod, event: ClusterEvent) -> bool:
         info = self._nodes.find(event.new.node_name)
         return info is not None and any(
-            each.prospects(np.array([info.row]))[0][0] for each in self._misfit.attempts
+            each.prospects(np.array([info.row]))[0][0] for each in self.misfit.attempts
         )
 
     def _could_use(self, changes: Changes) -> bool:
         unit, reserves = self._unit, self._unit.reserver is not None
-        if self._misfit.heeds_every_node:
+        if self.misfit.heeds_every_node:
             return True
         if self.lacks_room and not changes.lasting:
             return False
@@ -246,7 +258,7 @@ class WakeConditions:
         if not self.rejectors or (reserves and unit.spec.min_resources):
             return True
         hopeful = False
-        for attempt in self._misfit.attempts:
+        for attempt in self.misfit.attempts:
             passes, might_pass = attempt.prospects(changes.row_array)
             if passes.any():
                 return True

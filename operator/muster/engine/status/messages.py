@@ -9,7 +9,8 @@ _NAMED_PODS = 3
 
 def kept_room(hold: Reservation) -> str:
     start = f"; the start is estimated at {timestamp(hold.expected_start)}" if hold.expected_start else ""
-    return f"Room has been kept on {len(hold.rows)} node(s) since {timestamp(hold.period.since)}{start}."
+    kept = f"Room has been kept on {len(hold.rows)} node(s)" if hold.rows else "Quota has been kept"
+    return f"{kept} since {timestamp(hold.period.since)}{start}."
 
 
 def awaited_victims(victims: list[Placement]) -> str:

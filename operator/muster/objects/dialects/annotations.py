@@ -39,9 +39,14 @@ def _label_keys(text: str) -> tuple[str, ...]:
     return tuple(filter(None, (_label_key(each.strip()) for each in text.split(","))))
 
 
+def _in_order(keys: Iterable[str]) -> tuple[str, ...]:
+    """However they were written, with the labels that hold names first, so that a gang is "serve-0"."""
+    return tuple(sorted(filter(None, map(str.strip, keys)), key=lambda key: (not key.endswith("name"), key)))
+
+
 READERS: Mapping[str, Callable[[str], Any]] = {
     names.MIN_MEMBER_ANNOTATION: partial(_number, 1, MAX_MEMBERS),
-    names.GROUP_BY_ANNOTATION: _label_keys,
+    names.GROUP_BY_ANNOTATION: lambda text: _in_order(_label_keys(text)),
     names.REQUIRED_TOPOLOGY_ANNOTATION: _label_key,
     names.PREFERRED_TOPOLOGY_ANNOTATION: _label_keys,
     names.SEGMENT_SIZE_ANNOTATION: partial(_number, 1, MAX_MEMBERS),
@@ -66,7 +71,7 @@ class _Carrying:
 def gang_key(pod: Pod) -> GangKey | None:
     if names.MIN_MEMBER_ANNOTATION not in pod.annotations:
         return None
-    keys = list(filter(None, map(str.strip, pod.annotations.get(names.GROUP_BY_ANNOTATION, "").split(","))))
+    keys = _in_order(pod.annotations.get(names.GROUP_BY_ANNOTATION, "").split(","))
     if keys and all(key in pod.labels for key in keys):
         pairs = ",".join(f"{key}={pod.labels[key]}" for key in keys)
         return GangKey(pod.namespace, "-".join(pod.labels[key] for key in keys), _ORIGIN + pairs)

@@ -56,6 +56,7 @@ def _spec(data: Json) -> GangSpec:
             )
             for each in spec.sub_group_policy
         ),
+        queue=spec.queue,
         is_approximate=True,
     )
 

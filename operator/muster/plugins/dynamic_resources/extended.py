@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from muster.api.teamqueue import DEVICES_SUFFIX
 from muster.objects.pod import Pod
 from muster.objects.shape import ScalarRequest
 from muster.objects.wire import Json
@@ -40,6 +41,7 @@ class ExtendedResources(Index):
         self._backing = lru_cache(maxsize=256)(self._look_up)
         self._store.subscribe(lambda old, new: self._resolve())
         cluster.nodes.free_as_devices = self._total_free
+        cluster.nodes.offered_as_devices = self._total
 
     def take_as_on(self) -> None:
         """Otherwise only a class with an extendedResourceName shows that the server has the feature on."""
@@ -64,7 +66,10 @@ class ExtendedResources(Index):
         """Which devices provide the resource, if any can."""
         if resource not in self.classes:
             return None
-        spec = {"devices": {"requests": [_request("any", self.classes[resource], 1)]}}
+        return self._criteria_of(self.classes[resource])
+
+    def _criteria_of(self, class_name: str) -> Criteria | None:
+        spec = {"devices": {"requests": [_request("any", class_name, 1)]}}
         try:
             return self._demands.of({"spec": spec}).requests[0][0].criteria
         except Unfit:
@@ -79,6 +84,19 @@ class ExtendedResources(Index):
             uncounted = self._nodes.present[rows] & self.uncounted(resource, rows)
             numbers = np.arange(self._nodes.size)[rows][uncounted]
             return self._inventory.total_room(criteria, numbers)
+        return 0
+
+    def _total(self, resource: str, rows: Rows) -> int:
+        is_class = resource.endswith(DEVICES_SUFFIX)
+        if (
+            criteria := self._criteria_of(resource.removesuffix(DEVICES_SUFFIX))
+            if is_class
+            else self.criteria(resource)
+        ):
+            numbers = np.arange(self._nodes.size)[rows][
+                self._nodes.present[rows] & self.uncounted(resource, rows)
+            ]
+            return self._inventory.total_room(criteria, numbers, "matching")
         return 0
 
     def _resolve(self) -> None:

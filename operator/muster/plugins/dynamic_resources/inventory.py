@@ -116,11 +116,11 @@ class Inventory(Index):
         name = self._nodes.infos[row].name
         return self._count(criteria, self._local.get(name, ()), name)
 
-    def total_room(self, criteria: Criteria, rows: Rows) -> int:
-        """A device counts once, however many of the rows reach it."""
+    def total_room(self, criteria: Criteria, rows: Rows, field: str = "room") -> int:
+        """Or of another field of Supply. A device counts once, however many of the rows reach it."""
         reached = (terms for terms in self._shared if self.reach(terms)[rows].any())
         shared = (self._count(criteria, self._shared[terms], terms) for terms in reached)
-        room = Supply._fields.index("room")
+        room = Supply._fields.index(field)
         return int(self._local_counts(criteria)[rows, room].sum()) + sum(each[room] for each in shared)
 
     def is_undisputed(self, holding: Holding) -> bool:

@@ -39,6 +39,7 @@ from muster.framework import (
     unschedulable,
 )
 from muster.framework.planning import ChoiceFilter, Likeness, LikenessFilter, Revision
+from muster.objects.claims import claim_names
 from muster.plugins.base import BuiltInPlugin
 from muster.plugins.dynamic_resources import conditions
 from muster.plugins.dynamic_resources.allocation import Allocation
@@ -49,7 +50,7 @@ from muster.plugins.dynamic_resources.generated import GeneratedClaims, PlannedC
 from muster.plugins.dynamic_resources.inventory import Inventory
 from muster.plugins.dynamic_resources.ledger import NAME, Choice, Claim, Ledger
 from muster.plugins.dynamic_resources.pod_claims import REASON_ELSEWHERE, Case, PodClaims
-from muster.plugins.dynamic_resources.references import NotReady, claim_names, references
+from muster.plugins.dynamic_resources.references import NotReady, references
 from muster.plugins.dynamic_resources.revision import Reviser
 from muster.plugins.dynamic_resources.strays import Strays
 from muster.plugins.dynamic_resources.writes import API_VERSION, MAX_CONSUMERS, ClaimChanged, ClaimWriter

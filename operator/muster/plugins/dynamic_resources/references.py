@@ -18,11 +18,6 @@ class Reference(NamedTuple):
     """Whether the claim was made from a template, for this pod alone."""
 
 
-def claim_names(pod: Pod) -> list[str | None]:
-    named = (entry.get("resourceClaimName") for entry in pod.shape.resource_claims)
-    return [*named, *(status.resource_claim_name for status in pod.claim_statuses)]
-
-
 def references(pod: Pod, ledger: Ledger) -> list[Reference]:
     """Each claim once. Raises NotReady."""
     generated = {status.name: status.resource_claim_name for status in pod.claim_statuses}

@@ -1,9 +1,9 @@
-"""Who outranks whom, and who may evict whom. No other module of the engine decides either."""
+"""The rules of rank by PriorityClass, and the same as numbers."""
 
 import math
 import struct
 from collections.abc import Container, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -43,6 +43,10 @@ class Terms(NamedTuple):
     """It gives way to a claimant that ends by then."""
     owner: int = 0
     """It gives way to the unit that it is held for."""
+    team: int = 0
+    """The number of its TeamQueue. To a claimant of another, neither `rank` nor `open_to` applies:"""
+    standing: float = math.inf
+    """it gives way to a greater standing."""
 
 
 class Claimant(NamedTuple):
@@ -55,6 +59,15 @@ class Claimant(NamedTuple):
     displaces: bool
     reserves: bool
     owner: int
+    team: int = 0
+    standing: float = 0.0
+
+
+class Worth(NamedTuple):
+    """What a victim is worth to keep."""
+
+    priority: float
+    work: float
 
 
 @dataclass
@@ -70,6 +83,17 @@ class EvictionRights:
     protected: Container[str]
     """The UIDs of the pods that the API server has refused to delete."""
     occupants: Occupants
+
+    retry_at = math.inf
+    """When time alone may give it more."""
+
+    def for_reserving(self) -> "EvictionRights":
+        """Those that a reservation can count on."""
+        return self
+
+    def where(self) -> Mask | None:
+        """The nodes on which the unit must start if it is to have these rights. None if on any."""
+        return None
 
     def allows(self, placement: Placement) -> bool:
         is_outranked = placement.pod.priority < self.priority or placement in self.equals
@@ -137,17 +161,24 @@ class PriorityPolicy:
 
     def eviction_rights(
         self, unit: Unit, overrun: Iterable[Placement], held: Container[str]
-    ) -> EvictionRights:
-        """`overrun` are the backfillers that should have left the unit's reservation by now."""
+    ) -> list[EvictionRights]:
+        """`overrun` are the backfillers that should have left the unit's reservation by now.
+
+        If a gang's high members cannot start it alone, the low ones join in, with the rights of the lowest.
+        """
         candidates = list(overrun)
         if isinstance(unit, GangUnit):
             due = (each for each in self._gangs.broken if each.may_restart and unit.partly_bound)
             for rival in (*self._gangs.half_started, *due):
                 if rival is not unit.gang and rival.seniority() > unit.gang.seniority():
                     candidates += filter(None, map(self._cluster.placements.get, rival.members))
-        equals = {each for each in candidates if self.are_equals(each.pod, unit)}
-        return EvictionRights(
+        equals = {each for each in candidates if each.pod.priority == unit.priority}
+        rights = EvictionRights(
             unit, unit.priority, equals, held, self._protected, self._cluster.index(Occupants)
+        )
+        lowest = min([pod.priority for pod in unit.pods])
+        return (
+            [rights, replace(rights, priority=lowest, equals=set())] if lowest < unit.priority else [rights]
         )
 
     def may_be_deleted(self, pod: Pod) -> bool:
@@ -190,8 +221,11 @@ class PriorityPolicy:
         ends = pod.is_batch and not (gang and gang.is_broken)
         if pod.uid in self._protected:
             return Terms(b"", needs_eviction=True, ends=ends)
-        yields_to_equals = gang is not None and (gang.may_restart or gang in self._gangs.half_started)
-        return _pod_terms(pod.priority, yields_to_equals, ends)
+        return _pod_terms(pod.priority, self._yields_to_equals(pod), ends)
+
+    def _yields_to_equals(self, pod: Pod) -> bool:
+        gang = self._gangs.by_member.get(pod.uid)
+        return gang is not None and (gang.may_restart or gang in self._gangs.half_started)
 
 
 _LEAVING = Terms(encode_rank((math.inf,)), needs_eviction=True, ends=True)

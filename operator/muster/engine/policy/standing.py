@@ -1,0 +1,206 @@
+"""What each waiting or holding unit asks of its queue, and how strong that makes it."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from muster.engine.teams.balance import SURPLUS, Balance, Excess, excess_at_start
+from muster.engine.teams.measures import Ask, Kind, total
+from muster.engine.teams.teams import Books, Teams
+from muster.engine.teams.tree import Queue
+from muster.engine.unit import Unit
+from muster.objects.pod import Pod
+from muster.state.nodes import NodeTable
+from muster.state.placement import Placement
+
+_BELOW_ANY_STRENGTH = -(2**32)
+_LONGEST_COUNTED = 2000
+
+
+class Option(NamedTuple):
+    """How a unit would stand if it started on one kind of node."""
+
+    kind: Kind
+    ask: Ask
+    strength: int
+    excess: Excess | None
+
+
+class Standing(NamedTuple):
+    """How a unit stands if it evicts nobody."""
+
+    options: list[Option]
+    """The best first."""
+    level: int
+    """Its strength, and among surplus units its priority. A higher level goes first."""
+    balance: Balance
+    """With the holds in its own queue as it meets them."""
+
+    @property
+    def strength(self) -> int:
+        return self.options[0].strength
+
+    @property
+    def excess(self) -> Excess | None:
+        return self.options[0].excess
+
+
+@dataclass(eq=False)
+class Claim:
+    """What a hold counts for in its unit's queue."""
+
+    unit: Unit
+    ask: Ask
+    strength: int | None
+    """Of a nomination, as it was when it evicted. None for a reservation, whose strength may change."""
+    gives_way: Callable[[Unit], bool]
+    """For a reservation, whether another unit of the same queue may use it."""
+
+
+def level_of(strength: int, priority: int) -> int:
+    return _BELOW_ANY_STRENGTH + priority if strength == SURPLUS else strength
+
+
+class Standings:
+    """Owns what units and their holds count for. Every unit that it is given is in a queue."""
+
+    def __init__(self, teams: Teams, nodes: NodeTable) -> None:
+        self._teams = teams
+        self._nodes = nodes
+        self._waiting: dict[Queue, dict[Unit, dict[int, int]]] = {}
+        """Each unit's demand, by leaf."""
+        self._known: dict[Unit, tuple[int, Standing]] = {}
+        self._claims: dict[Queue, dict[Unit, Claim]] = {}
+        """Under each queue on the path of their units."""
+
+    @property
+    def books(self) -> Books:
+        assert self._teams.books
+        return self._teams.books
+
+    # Demand
+
+    def add(self, unit: Unit, leaf: Queue) -> None:
+        """A pod that names no type of node is demand for each type that it could get."""
+        pods, demand = unit.pods, dict[int, int]()
+        for kind in self.books.measures.kinds_for(pods):
+            demand |= self._ask_on(kind, pods, len(pods)).amounts
+        self._waiting.setdefault(leaf, {})[unit] = demand
+        self.books.usage.wait(leaf, demand, 1)
+
+    def remove(self, unit: Unit, leaf: Queue) -> None:
+        self._known.pop(unit, None)
+        self.books.usage.wait(leaf, self._waiting[leaf].pop(unit), -1)
+        if not self._waiting[leaf]:
+            del self._waiting[leaf]
+
+    def count_ahead(self, unit: Unit, leaf: Queue) -> int | None:
+        """Of the units that go before it in its queue. None if the line is too long to count often."""
+        line = self._waiting.get(leaf, {})
+        return sum(each.key < unit.key for each in line) if len(line) <= _LONGEST_COUNTED else None
+
+    # Holds
+
+    def claim_of(self, unit: Unit) -> Claim | None:
+        return self._claims.get(unit.queue, {}).get(unit) if unit.queue else None
+
+    def claims_under(self, queue: Queue) -> Collection[Claim]:
+        return self._claims.get(queue, {}).values()
+
+    def set_claim(self, unit: Unit, leaf: Queue, claim: Claim | None) -> None:
+        usage, before = self.books.usage, self.claim_of(unit)
+        is_same = before and claim and (before.ask, before.strength) == (claim.ask, claim.strength)
+        for each, sign in () if is_same else ((before, -1), (claim, 1)):
+            if each and each.strength is not None:
+                usage.nominate(leaf, each.ask.amounts, sign)
+            elif each:
+                usage.touch(leaf, sign)
+        for queue in leaf.path:
+            claims = self._claims.setdefault(queue, {})
+            claims.pop(unit, None)
+            if claim:
+                claims[unit] = claim
+            elif not claims:
+                del self._claims[queue]
+
+    # Asks
+
+    def ask_of(self, placements: Iterable[Placement]) -> Ask:
+        measures, seen = self.books.measures, set[tuple[str, str]]()
+        return total(
+            measures.ask(self._requests(each.pod, seen), measures.kind_of(self._nodes.infos[each.row].node))
+            for each in placements
+        )
+
+    def _ask_on(self, kind: Kind, pods: Sequence[Pod], count: int) -> Ask:
+        """The least that `count` of these pods take."""
+        measures, seen = self.books.measures, set[tuple[str, str]]()
+        asks = [measures.ask(self._requests(pod, seen), kind) for pod in pods]
+        whole = asks[0] if len(asks) == 1 else total(asks)
+        if count >= len(asks):
+            return whole
+        least = {key: sum(sorted(ask.amounts.get(key, 0) for ask in asks)[:count]) for key in whole.amounts}
+        return Ask(least, whole.judged)
+
+    def _requests(self, pod: Pod, seen: set[tuple[str, str]]) -> tuple[tuple[str, int], ...]:
+        """With the devices of the claims that neither a placed pod pays for, nor one that was `seen`."""
+        _, measures, usage, _ = self.books
+        if not (
+            claims := [key for key in measures.claims_of(pod) if not (key in seen or usage.is_paid_for(key))]
+        ):
+            return pod.requests.amounts
+        seen.update(claims)
+        return pod.requests.amounts + measures.devices(claims)
+
+    # Standing
+
+    def of(self, unit: Unit, leaf: Queue, is_fresh: bool = False) -> Standing:
+        """Unless `is_fresh`, it may not show that time has closed a reservation to the unit."""
+        version, known = sum([queue.version for queue in leaf.path]), self._known.get(unit)
+        if known and known[0] == version and not is_fresh:
+            return known[1]
+        pods = unit.pods
+        asks = [
+            (kind, self._ask_on(kind, pods, unit.need.total)) for kind in self.books.measures.kinds_for(pods)
+        ]
+        standing = self._judge(unit, leaf, asks)
+        if unit in self._waiting.get(leaf, ()):
+            self._known[unit] = (version, standing)
+        return standing
+
+    def excess(self, unit: Unit, leaf: Queue, balance: Balance, ask: Ask, level: int) -> Excess | None:
+        """Beside the reservations of other queues that share a limit with it, and are no weaker."""
+        shared = [each for each in leaf.path[1:] if each.spec.limits]
+        kept = [
+            (claim.unit.queue, claim)
+            for claim in (self.claims_under(shared[-1]) if shared else ())
+            if claim.strength is None and claim.unit.queue and claim.unit.queue is not leaf
+        ]
+        if kept:
+            balance = balance.copy()
+            for theirs, claim in kept:
+                strength = Balance(self.books.tree.guaranteed).strength(theirs, claim.ask)
+                balance.add(theirs, claim.ask.amounts, level_of(strength, claim.unit.priority) >= level)
+        return balance.excess(leaf, ask)
+
+    def _judge(self, unit: Unit, leaf: Queue, asks: list[tuple[Kind, Ask]]) -> Standing:
+        """A nomination of lower priority gives way, unless it is stronger than the unit would then be."""
+        balance, displaced = Balance(self.books.tree.guaranteed), []
+        for claim in self.claims_under(leaf):
+            if claim.strength is None:
+                if claim.unit is not unit and not claim.gives_way(unit):
+                    balance.add(leaf, claim.ask.amounts)
+            elif claim.unit is unit or claim.unit.priority < unit.priority:
+                balance.add(leaf, claim.ask.amounts, -1)
+                displaced += [(claim.strength, claim)] * (claim.unit is not unit)
+        for strength, claim in sorted(displaced, key=lambda each: -each[0]):
+            if strength > max(balance.strength(leaf, ask) for _, ask in asks):
+                balance.add(leaf, claim.ask.amounts)
+        options = []
+        for kind, ask in asks:
+            strength = balance.strength(leaf, ask)
+            excess = self.excess(unit, leaf, balance, ask, level_of(strength, unit.priority))
+            options.append(Option(kind, ask, strength, excess or excess_at_start(leaf, ask)))
+        if len(options) > 1:
+            options.sort(key=lambda each: (each.excess is not None, -each.strength))
+        return Standing(options, level_of(options[0].strength, unit.priority), balance)
