@@ -1,6 +1,13 @@
 import pytest
 
-from muster.sandbox.lifecycle import EXIT_CODE, RUN_SECONDS, SHUTDOWN_SECONDS, Ending, ending
+from muster.sandbox.lifecycle import (
+    EXIT_CODE,
+    RUN_SECONDS,
+    SHUTDOWN_EXIT_CODE,
+    SHUTDOWN_SECONDS,
+    Ending,
+    ending,
+)
 from tests.builders import pod
 
 
@@ -22,6 +29,10 @@ from tests.builders import pod
         pytest.param({}, {}, 110, Ending(110, 143), id="deleted"),
         pytest.param({SHUTDOWN_SECONDS: "5"}, {}, 110, Ending(115, 143), id="slow to stop"),
         pytest.param({SHUTDOWN_SECONDS: "99"}, {}, 110, Ending(140, 137), id="outlasts its grace"),
+        pytest.param({SHUTDOWN_EXIT_CODE: "0"}, {}, 110, Ending(110, 0), id="stops cleanly"),
+        pytest.param(
+            {SHUTDOWN_EXIT_CODE: "0", SHUTDOWN_SECONDS: "99"}, {}, 110, Ending(140, 137), id="is killed first"
+        ),
     ],
 )
 def test_how_a_pod_ends(annotations, spec, deleted, expected):

@@ -10,6 +10,7 @@ from muster.sandbox.nodes import Manifest
 RUN_SECONDS = "sandbox.muster.dev/run-seconds"
 EXIT_CODE = "sandbox.muster.dev/exit-code"
 SHUTDOWN_SECONDS = "sandbox.muster.dev/shutdown-seconds"
+SHUTDOWN_EXIT_CODE = "sandbox.muster.dev/shutdown-exit-code"
 
 EXIT_ON_SIGTERM = 143
 EXIT_ON_SIGKILL = 137
@@ -33,7 +34,7 @@ def ending(pod: Manifest, started: float, deleted: float | None) -> Ending | Non
     spec = pod["spec"]
     endings = []
     run_seconds = _annotation(pod, RUN_SECONDS)
-    exit_code = int(_annotation(pod, EXIT_CODE) or 0) % 256
+    exit_code = _exit_code(pod, EXIT_CODE, 0)
     restarts = {"Never": False, "OnFailure": exit_code != 0}.get(spec.get("restartPolicy"), True)
     if run_seconds is not None and not restarts:
         endings.append(Ending(started + run_seconds, exit_code))
@@ -41,7 +42,8 @@ def ending(pod: Manifest, started: float, deleted: float | None) -> Ending | Non
         endings.append(Ending(started + deadline, EXIT_ON_SIGTERM, "DeadlineExceeded"))
     if deleted is not None:
         grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
-        endings.append(Ending(deleted + (_annotation(pod, SHUTDOWN_SECONDS) or 0), EXIT_ON_SIGTERM))
+        stopped = deleted + (_annotation(pod, SHUTDOWN_SECONDS) or 0)
+        endings.append(Ending(stopped, _exit_code(pod, SHUTDOWN_EXIT_CODE, EXIT_ON_SIGTERM)))
         endings.append(Ending(deleted + grace, EXIT_ON_SIGKILL))
     return min(endings, key=lambda end: end.at, default=None)
 
@@ -84,6 +86,11 @@ def _container_statuses(pod: Manifest, state: Status) -> list[Status]:
     running = "running" in state
     shared = {"imageID": "", "ready": running, "started": running, "restartCount": 0, "state": state}
     return [{"name": each["name"], "image": each["image"], **shared} for each in pod["spec"]["containers"]]
+
+
+def _exit_code(pod: Manifest, key: str, default: int) -> int:
+    value = _annotation(pod, key)
+    return default if value is None else int(value) % 256
 
 
 def _annotation(pod: Manifest, key: str) -> float | None:
