@@ -110,6 +110,18 @@ tests:
         eval_time: 16m
         exp_samples: [{labels: '{alertname="MusterGangPartlyBound"}', value: 1}]
 
+  - name: a gang runs for 10 minutes, loses a member, and is whole again half an hour later
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'muster_gangs_partly_bound{job="muster", instance="a"}', values: 0+0x9 1+0x29 0+0x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 24m, exp_samples: []}
+      - expr: *firing
+        eval_time: 26m
+        exp_samples: [{labels: '{alertname="MusterGangPartlyBound"}', value: 1}]
+      - {expr: *firing, eval_time: 41m, exp_samples: []}
+
   - name: a wait times out every minute
     interval: 1m
     input_series:

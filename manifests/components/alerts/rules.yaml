@@ -66,6 +66,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $value }} gangs hold room without their quorum."
+            description: The metric muster_gangs_partly_bound_requests shows how much.
 
         - alert: MusterPermitTimeouts
           expr: sum by (profile) (increase(muster_permit_timeouts_total{job="muster"}[30m])) > 3

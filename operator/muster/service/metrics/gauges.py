@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -12,9 +13,12 @@ from prometheus_client.registry import Collector
 
 from muster.engine import Scheduler
 from muster.kube.writer import Precedence, Writer
+from muster.objects.pod import Pod
+from muster.objects.quantity import CPU, MEMORY, PODS
 
 _PATIENCE_SECONDS = 0.5
 _USUAL_REASONS = ("Unschedulable", "Preempting", "WaitingForMembers", "PodGroupNotFound")
+_USUAL_RESOURCES = (CPU, MEMORY, PODS)
 
 
 class Gauges(Collector):
@@ -74,10 +78,17 @@ class Gauges(Collector):
             "For how long the oldest complete gang has lacked room.",
             {(): max(longest, 0)},
         )
+        partly_bound = view.partly_bound()
         yield _gauge(
             "muster_gangs_partly_bound",
             "Gangs that are below their quorum, with members both bound and pending.",
-            {(): len(view.partly_bound())},
+            {(): len(partly_bound)},
+        )
+        yield _gauge(
+            "muster_gangs_partly_bound_requests",
+            "What the bound members of those gangs request, in cores, bytes or units.",
+            _labelled(_requests(chain.from_iterable(partly_bound), view.cluster.nodes.is_offered)),
+            "resource",
         )
         kept = [hold for hold in view.holds() if hold.kind == "Reservation"]
         yield _gauge("muster_reservations", "Gangs for which room is kept.", {(): len(kept)})
@@ -101,7 +112,15 @@ class Gauges(Collector):
         )
 
 
-def _labelled(values: Mapping[str, int]) -> dict[tuple[str, ...], float]:
+def _requests(pods: Iterable[Pod], is_offered: Callable[[str], bool]) -> Mapping[str, float]:
+    """The pods' total of each resource that a node offers. A pod may name any other, without bound."""
+    totals = Counter(dict.fromkeys(_USUAL_RESOURCES, 0))
+    for pod in pods:
+        totals.update({name: amount for name, amount in pod.requests.amounts if is_offered(name)})
+    return {**totals, CPU: totals[CPU] / 1000}
+
+
+def _labelled(values: Mapping[str, float]) -> dict[tuple[str, ...], float]:
     return {(label,): value for label, value in values.items()}
 
 
