@@ -7,6 +7,18 @@ from tests.builders import HOSTNAME, ZONE, container, manifest, node, pod, pod_g
 
 TAINT = {"key": "gpu", "effect": "NoSchedule"}
 WEB = {"app": "web"}
+IN_PAIRS = pod_group("g", 2, segments={"size": 2, "requiredTopology": HOSTNAME})
+VOLCANO_GROUP = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "v", "default", spec={"minMember": 2})
+OF_VOLCANO = {"scheduling.k8s.io/group-name": "v"}
+
+
+def ranked(rank):
+    return {"group": "g", "labels": {"apps.kubernetes.io/pod-index": str(rank)}}
+
+
+def replica(index):
+    annotations = {"scheduling.muster.dev/min-member": "2", "scheduling.muster.dev/group-by": "replica"}
+    return {"labels": {"replica": index}, "annotations": annotations}
 
 
 def bound(name, on="a", **fields):
@@ -67,6 +79,30 @@ def tolerant(name, **fields):
             [pod_group("g", 3), bound("p", cpu="2", group="g"), pod("q", cpu="1", group="g")],
             pod("r", cpu="1", group="g"),
             pod("r", cpu="2", group="g"),
+        ),
+        (
+            "1 of 2 members bound",
+            [bound("p", cpu="2", **replica("0"))],
+            pod("q", cpu="1", **replica("0")),
+            pod("q", cpu="1", **replica("1")),
+        ),
+        (
+            "1 of 2 members bound",
+            [VOLCANO_GROUP, bound("p", cpu="2", annotations=OF_VOLCANO)],
+            pod("q", cpu="2", annotations=OF_VOLCANO),
+            pod("q", cpu="3", annotations=OF_VOLCANO),
+        ),
+        (
+            "segment 0 of gang default/g has 1 of 2 members bound",
+            [IN_PAIRS, bound("p", cpu="2", **ranked(0))],
+            pod("q", cpu="1", **ranked(1)),
+            pod("q", cpu="1", **ranked(2)),
+        ),
+        (
+            "is split",
+            [IN_PAIRS, bound("p", **ranked(0))],
+            tolerant("q", **ranked(1)),
+            bound("q", **ranked(1)),
         ),
     ],
 )

@@ -6,9 +6,9 @@ Pods that were created with a nodeName take up room, but no scheduler is blamed 
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 from e2e.checker import semantics
+from e2e.checker.gangs import Segment, gang_of, group_key, segment_of, spec_of
 from e2e.checker.semantics import Object, labels
 
 # What the checker reads, as (apiVersion, kind). Of two groups with one name, the later kind counts.
@@ -17,12 +17,10 @@ KINDS = [
     ("v1", "Namespace"),
     ("v1", "Pod"),
     ("resource.k8s.io/v1", "ResourceClaim"),
+    ("scheduling.volcano.sh/v1beta1", "PodGroup"),
     ("scheduling.x-k8s.io/v1alpha1", "PodGroup"),
     ("scheduling.muster.dev/v1alpha1", "PodGroup"),
 ]
-GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
-MIN_MEMBER = "scheduling.muster.dev/min-member"
-REQUIRED_TOPOLOGY = "scheduling.muster.dev/required-topology"
 
 
 def name_of(obj: Object) -> str:
@@ -43,17 +41,6 @@ def was_evicted(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"] and any(
         c["type"] == "DisruptionTarget" and c.get("reason") == "PreemptionByScheduler" for c in conditions
     )
-
-
-def gang_of(pod: Object) -> str | None:
-    metadata = pod["metadata"]
-    if group := labels(pod).get(GROUP_LABEL):
-        return f"{metadata['namespace']}/{group}"
-    owners = [owner for owner in metadata.get("ownerReferences", ()) if owner.get("controller")]
-    if MIN_MEMBER in metadata.get("annotations", {}):
-        owner = f"{owners[0]['kind']}/{owners[0]['name']}" if owners else f"Pod/{metadata['name']}"
-        return f"{metadata['namespace']}/{owner}"
-    return None
 
 
 def is_plain(pod: Object) -> bool:
@@ -81,7 +68,7 @@ class Checker:
             kinds[obj["kind"]].append(obj)
         self.nodes = {node["metadata"]["name"]: node for node in kinds["Node"]}
         self.namespaces = {space["metadata"]["name"]: labels(space) for space in kinds["Namespace"]}
-        self.groups = {name_of(group): group for group in kinds["PodGroup"]}
+        self.groups = {group_key(group): group for group in kinds["PodGroup"]}
         self.claims = kinds["ResourceClaim"]
         self.pods = kinds["Pod"]
         self.allocatable = {
@@ -110,11 +97,16 @@ class Checker:
 
     def violations(self) -> list[str]:
         """What must never be seen, at any moment."""
-        return [*self.overcommitted_nodes(), *self.misplaced_pods(), *self.devices_allocated_twice()]
+        return [
+            *self.overcommitted_nodes(),
+            *self.misplaced_pods(),
+            *self.devices_allocated_twice(),
+            *self.split_segments(),
+        ]
 
     def unfinished_work(self) -> list[str]:
         """What must not be seen once the scheduler has caught up."""
-        return [*self.partly_bound_gangs(), *self.schedulable_pods()]
+        return [*self.partly_bound_gangs(), *self.partly_bound_segments(), *self.schedulable_pods()]
 
     def overcommitted_nodes(self) -> Iterator[str]:
         blamed = {
@@ -174,24 +166,36 @@ class Checker:
 
     def partly_bound_gangs(self) -> Iterator[str]:
         started = defaultdict(list)
-        for pod in self.pods:
-            leaving = phase_of(pod) == "Failed" or "deletionTimestamp" in pod["metadata"]
-            if pod["spec"].get("nodeName") and not leaving and (gang := gang_of(pod)):
+        for pod in self._staying():
+            if gang := gang_of(pod):
                 started[gang].append(pod)
         for gang, bound in started.items():
-            spec = self._gang_spec(gang, bound[0])
-            missing = spec.get("minMember", 0) - len(bound)
-            if missing <= 0:
+            spec = spec_of(bound[0], self.groups)
+            missing = spec["minMember"] - len(bound)
+            if missing <= 0 or self._segments(bound):
                 continue
-            nodes: Iterable[str] = self.nodes
-            if key := spec.get("topology", {}).get("required"):
-                home = self.nodes.get(bound[0]["spec"]["nodeName"])
-                nodes = self._domains_of(key)[labels(home).get(key)] if home else []
+            nodes = self._near(bound[0], spec["topology"].get("required"))
             members = [pod for pod in self.waiting if gang_of(pod) == gang]
             # With roles not every choice of members makes a quorum, so all of them must fit.
             needed = max(missing, len(members) if "roles" in spec else 0)
             if self._count_fitting((pod, nodes) for pod in members) >= needed:
                 yield f"gang {gang} has {len(bound)} of {spec['minMember']} members bound, and the rest fit"
+
+    def partly_bound_segments(self) -> Iterator[str]:
+        waiting = self._segments(self.waiting)
+        for segment, bound in self._segments(self._staying()).items():
+            zone = spec_of(bound[0], self.groups)["topology"].get("required")
+            nodes = self._near(bound[0], zone, segment.topology)
+            fitting = self._count_fitting((pod, nodes) for pod in waiting[segment])
+            if 0 < segment.size - len(bound) <= fitting:
+                yield f"{segment} has {len(bound)} of {segment.size} members bound, and the rest fit"
+
+    def split_segments(self) -> Iterator[str]:
+        staying = [pod for pod in self.scheduled if "deletionTimestamp" not in pod["metadata"]]
+        for segment, bound in self._segments(staying).items():
+            near = self._near(bound[0], segment.topology)
+            if any(pod["spec"]["nodeName"] not in near for pod in bound):
+                yield f"{segment} is split over {segment.topology}"
 
     def needless_evictions(self, victims: Iterable[Object]) -> Iterator[str]:
         """`victims` are evicted pods as they were last seen. Sound once they are gone and their preemptors
@@ -204,12 +208,31 @@ class Checker:
             if self._count_fitting(homes) == len(pods):
                 yield f"{unit} was evicted, but still fits where it was"
 
-    def _gang_spec(self, gang: str, member: Object) -> Any:
-        if GROUP_LABEL in labels(member):
-            return self.groups.get(gang, {}).get("spec", {})
-        annotations = member["metadata"]["annotations"]
-        minimum = int(annotations[MIN_MEMBER]) if annotations[MIN_MEMBER].isdecimal() else 0
-        return {"minMember": minimum, "topology": {"required": annotations.get(REQUIRED_TOPOLOGY)}}
+    def _segments(self, pods: Iterable[Object]) -> dict[Segment, list[Object]]:
+        found = defaultdict(list)
+        for pod in pods:
+            if segment := segment_of(pod, self.groups):
+                found[segment].append(pod)
+        return found
+
+    def _staying(self) -> list[Object]:
+        """The pods that were bound, and have neither failed nor been deleted."""
+        return [
+            pod
+            for pod in self.pods
+            if pod["spec"].get("nodeName")
+            and phase_of(pod) != "Failed"
+            and "deletionTimestamp" not in pod["metadata"]
+        ]
+
+    def _near(self, pod: Object, *keys: str | None) -> list[str]:
+        """The nodes that share a bound pod's domain for each of these labels."""
+        nodes, home = list(self.nodes), self.nodes.get(pod["spec"]["nodeName"])
+        for key in filter(None, keys):
+            nodes = [
+                each for each in nodes if home and labels(self.nodes[each]).get(key) == labels(home).get(key)
+            ]
+        return nodes
 
     def _count_fitting(self, candidates: Iterable[tuple[Object, Iterable[str]]]) -> int:
         placed = []
