@@ -15,6 +15,7 @@ Fixtures. Only what a test names is running during it.
     start_kube_scheduler  start_kube_scheduler(*flags, config=None); `config` adds to its configuration
     kubelet               runs, ends and removes bound pods, as docs/sandbox.md describes
     controllers           kube-controller-manager: Jobs, Deployments, volumes, claims, disruption budgets
+    released_install      the CRDs and RBAC of the last release, in place of the current ones
     control_plane         stop_api_server(), start_api_server(), restart_api_server(), url, port, ca_file,
                           write_kubeconfig(user, token, server=None), binaries.path(program),
                           workspace.spawn(name, command)
@@ -55,11 +56,12 @@ import pytest
 from e2e.harness.stage import Stage
 from muster.kube.errors import KubeError
 from muster.sandbox.binaries import DEFAULT_VERSION
+from tests.compatibility.surface import RELEASED
 
 OUTSIDE = os.environ.get("MUSTER_E2E_KUBECONFIG")
 CURRENT_RELEASE = DEFAULT_VERSION.rpartition(".")[0]
 IS_CURRENT_RELEASE = CURRENT_RELEASE in (os.environ.get("MUSTER_KUBERNETES_VERSION") or DEFAULT_VERSION)
-NEED_A_SANDBOX = {"control_plane", "start_muster", "start_kube_scheduler"}
+NEED_A_SANDBOX = {"control_plane", "start_muster", "start_kube_scheduler", "released_install"}
 FAILED = pytest.StashKey[bool]()
 STAGE = pytest.StashKey[Stage]()
 
@@ -140,3 +142,13 @@ def controllers(cluster):
 @pytest.fixture
 def control_plane(cluster):
     return cluster.plane
+
+
+@pytest.fixture
+def released_install(cluster):
+    """The CRDs and RBAC of the last release. Deleting a CRD has the stage install the current ones again."""
+    for path in [*RELEASED.glob("*.muster.dev.yaml"), RELEASED / "rbac.yaml"]:
+        cluster.kubectl("replace", "-f", str(path))
+    yield
+    for path in [*RELEASED.glob("*.muster.dev.yaml"), RELEASED / "rbac.yaml"]:
+        cluster.kubectl("delete", "-f", str(path))

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from e2e.harness.drill import drill as drill
 from e2e.harness.drill import full_cluster, gang, members
 from tests.builders import ZONE, manifest, pod, pod_group, profile
@@ -14,16 +12,6 @@ PACKING = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "Mos
 RESERVING = {"name": "Coscheduling", "args": {"reserveAfterSeconds": 0}}
 UNKNOWN_PLUGIN = {"score": {"enabled": [{"name": "Unknown"}]}}
 EXTENDER = {"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter", "ignorable": True, "httpTimeout": "1s"}
-
-
-@pytest.fixture
-def released_install(cluster):
-    """The CRDs and RBAC of the last release. Deleting a CRD has the stage install the current ones again."""
-    for path in [*RELEASED.glob("*.muster.dev.yaml"), RELEASED / "rbac.yaml"]:
-        cluster.kubectl("replace", "-f", str(path))
-    yield
-    for path in [*RELEASED.glob("*.muster.dev.yaml"), RELEASED / "rbac.yaml"]:
-        cluster.kubectl("delete", "-f", str(path))
 
 
 def metric_facts(families):

@@ -70,13 +70,14 @@ def test_the_lease_does_not_queue_behind_binds(cluster, control_plane, installed
     cluster.wait(lambda: priority_level(PODS.path()) == "workload-high")
 
 
-def test_muster_can_change_no_spec_and_read_no_secret(cluster):
+def test_muster_can_change_no_workload_or_policy_and_read_no_secret(cluster):
     assert allowed(cluster, MUSTER, "create", "pods/binding")
     for verb, resource in [
         ("get", "secrets"),
         ("create", "pods"),
         ("patch", "pods"),
         ("patch", "nodes"),
+        ("patch", "jobs.batch"),
         ("patch", "podgroups.scheduling.muster.dev"),
         ("patch", "schedulingprofiles.scheduling.muster.dev"),
     ]:
