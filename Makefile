@@ -55,8 +55,8 @@ docs: .venv/installed  ## Regenerate docs/plugins.md from the plugins.
 bench: .venv/installed  ## Race kube-scheduler. ARGS=--help lists the options.
 	$(BIN)/python -m benchmarks $(ARGS)
 
-replay: .venv/installed  ## Large gangs among small jobs, with and without reservation, in virtual time.
-	$(BIN)/python -m benchmarks.replay $(ARGS)
+replay: .venv/installed  ## Large gangs among small jobs, in virtual time. With DATA=FOLDER, queues on Microsoft's traces.
+	$(BIN)/python -m $(if $(DATA),benchmarks.tenant_replay "$(DATA)",benchmarks.replay) $(ARGS)
 
 packing: .venv/installed  ## The GPUs that profiles allocate on Alibaba's traces, which are in the folder DATA.
 	$(BIN)/python -m benchmarks.packing "$(or $(DATA),$(error give DATA=FOLDER, as docs/packing.md describes))" $(ARGS)
