@@ -34,7 +34,7 @@ class Shared(World):
     def rest(self, seconds=1000):
         """Until nobody has been evicted for so long."""
         for _ in range(50):
-            if not (self.terminating() or self.advance(seconds).terminating()):
+            if not any(self.terminating() or self.advance(50).terminating() for _ in range(seconds // 50)):
                 return self
             self.remake(*self.terminating())
         raise AssertionError(f"the evictions do not stop: {self.evicted[-20:]}")

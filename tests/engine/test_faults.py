@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from muster import framework
-from muster.engine import InconsistentState
+from muster.engine import Evict, InconsistentState
 from muster.framework import Reads, Rejection, unschedulable, wait
 from muster.state.placement import Index
-from tests.builders import node, pod
+from tests.builders import RACK, node, pod
 from tests.engine.cast import HIGH, enabling, gang, running, slots
 from tests.engine.leaks import assert_nothing_is_left
 from tests.world import World
@@ -132,3 +132,46 @@ def test_a_filter_sees_the_annotations_of_placed_pods_as_they_are_now():
     world.add(pod("huge", cpu=99)).delete("huge").add(exclusive)
     assert not world.add(pod("third")).bound("third")
     assert "taken" in world.message("third")
+
+
+def test_a_hint_that_answers_with_an_array_fails_only_itself():
+    hints = {"events_to_register": lambda self: {"NodeUpdate": lambda pod, event: np.ones(2)}}
+    world = World(node("a"), pod("p"), **enabling(type("Broken", (Choosy,), hints)))
+    assert world.add(node("a", labels={"new": "label"}), pod("other")).bound("other")
+    assert any('QueueingHint plugin "Broken"' in each.note for each in world.events)
+
+
+def test_a_gate_is_opened_by_a_pod_that_is_bound():
+    class Follows(framework.PreEnqueuePlugin):
+        reads = Reads.CLUSTER
+
+        def events_to_register(self):
+            return {"AssignedPodAdd": lambda pod, event: True}
+
+        def pre_enqueue(self, pod):
+            return None if self.handle.cluster.placements else unschedulable("it follows another")
+
+    world = World(node("a"), pod("p"), **enabling(Follows))
+    assert not world.bound()
+    assert world.add(pod("leader", node="a")).bound("p")
+
+
+def test_a_gang_whose_node_changes_its_domain_during_permit_is_planned_again():
+    class Slow(framework.PermitPlugin):
+        def permit(self, state, pod, node_name):
+            return wait(60)
+
+    world = World(*slots(2, rack="a"), *gang("g", 2, spec={"topology": {"required": RACK}}), **enabling(Slow))
+    assert len(world.scheduler.view().waiting_pods) == 2
+    assert not world.add(node("n1", gpus=1, rack="b")).scheduler.view().waiting_pods
+
+
+def test_an_eviction_that_has_not_begun_is_dropped_even_if_its_nomination_was_planned_twice():
+    world = World(node("a", gpus=1), pod("low", gpus=1, node="a")).add(
+        pod("high", gpus=1, priority=HIGH), settle=False
+    )
+    world.deliver()
+    world.step()
+    [evict] = [each for each in world.scheduler.take_decisions() if isinstance(each, Evict)]
+    assert not (world.add(node("a", gpus=1, cpu=8)) and evict.obsolete)
+    assert world.delete("high") and evict.obsolete

@@ -164,10 +164,10 @@ class History(World):
             evicted = len(self.evicted)
             for workload in self.workloads:
                 workload.resume()
-            self.run_controllers()
-            self.let_pods_leave()
-            self.run_controllers()
-            self.advance(400).run_controllers()
+            for _ in range(8):
+                self.run_controllers()
+                self.let_pods_leave()
+                self.advance(50).run_controllers()
             if evicted == len(self.evicted) and not self.terminating():
                 return [each for each in self.all() if is_live(each) and not node_of(each)]
         raise AssertionError("the evictions do not stop")

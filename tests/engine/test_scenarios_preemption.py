@@ -1,7 +1,7 @@
 import pytest
 
 from muster.framework import PermitPlugin, wait
-from tests.builders import GPU, ZONE, node, pod
+from tests.builders import GPU, ZONE, node, pod, pod_group
 from tests.engine.cast import HIGH, away_from, enabling, gang, placed_gang, running, slots
 from tests.world import World
 
@@ -97,3 +97,14 @@ def test_a_victim_and_its_gang_are_told_for_whom_they_go():
     [event] = [each for each in world.events if each.reason == "Preempted"]
     assert event.regarding.key.name == "low"
     assert event.note == "2 of its 2 placed members were evicted to accommodate gang default/g"
+
+
+def test_members_that_different_pods_repel_are_not_taken_for_alike():
+    def repelling(name, role, priority):
+        return pod(name, gpus=1, node="a", priority=priority, affinity=away_from({"role": role}))
+
+    waiting = [pod(role, gpus=1, group="g", priority=HIGH, labels={"role": role}) for role in "xy"]
+    world = World(
+        node("a", gpus=2), repelling("top", "x", HIGH), repelling("low", "y", 0), pod_group("g", 1), *waiting
+    )
+    assert world.let_victims_go().bound("y")

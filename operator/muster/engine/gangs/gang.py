@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from functools import cached_property
 
 from muster.engine.gangs.controllers import Controllers
-from muster.engine.gangs.quorum import Census
+from muster.engine.gangs.quorum import Census, Headcount
 from muster.objects.dialects.table import gang_spec, group_in_force
 from muster.objects.group import GangKey, GangSpec, PodGroup
 from muster.objects.pod import Pod
@@ -88,5 +88,7 @@ class Gang:
         if self.started or census.ended:
             return True
         first_bound = min((pod.bound_at for pod in census.placed if pod.bound_at), default=None)
-        unbound = [pod.created for pod in census.live if not pod.node_name]
-        return first_bound is not None and bool(unbound) and min(unbound) > first_bound
+        if first_bound is None or self.spec is None:
+            return False
+        # One that was only ever half bound still has all the members that it was planned with.
+        return not Headcount(self.spec, [pod for pod in census.live if pod.created <= first_bound]).has_quorum

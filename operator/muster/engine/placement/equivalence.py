@@ -10,6 +10,7 @@ from muster.engine.gangs.quorum import roles_of
 from muster.engine.placement.member import Member
 from muster.framework.attempt import Attempt, cache_key
 from muster.objects.group import Role
+from muster.state.affinity import PlacedTerms
 from muster.state.arrays import Mask, Vector
 from muster.state.cluster import Cluster
 from muster.state.counts import PodCounts
@@ -48,7 +49,7 @@ def equivalence_classes(
     }
     # Filtering is what tells PodCounts which selectors matter, so it comes first.
     outlooks = [_outlook(member.attempt) for member in members]
-    counts = cluster.index(PodCounts)
+    counts, placed_terms = cluster.index(PodCounts), cluster.index(PlacedTerms)
     classes: dict[Hashable, EquivalenceClass] = {}
     for member, outlook in zip(members, outlooks, strict=True):
         pod = member.pod
@@ -58,7 +59,16 @@ def equivalence_classes(
         key: Hashable = (own, role, member.verdict and pod.uid, outlook)
         if outlook or selectors:
             matched = tuple(selector.matches(pod.labels) for selector in selectors)
-            key = (key, matched, tuple(map(pod.labels.get, label_keys)), tuple(counts.counting(pod)))
+            repelled = frozenset(
+                group for group, _, _ in placed_terms.about(pod) if group.is_required and group.repels
+            )
+            key = (
+                key,
+                matched,
+                tuple(map(pod.labels.get, label_keys)),
+                tuple(counts.counting(pod)),
+                repelled,
+            )
         classes.setdefault(key, EquivalenceClass([], role)).members.append(member)
     return list(classes.values())
 
