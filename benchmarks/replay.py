@@ -26,6 +26,10 @@ GPU = "nvidia.com/gpu"
 GPUS_PER_NODE = 8
 HOUR = 3600
 START = 1_800_000_000
+PACKING = {
+    "name": "NodeResourcesFit",
+    "args": {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": GPU, "weight": 1}]}},
+}
 
 SMALL_SIZES = (1, 1, 1, 2, 2, 4)
 SMALL_RUNTIMES = (120, 300, 600, 1200, 2400, HOUR)
@@ -97,9 +101,8 @@ class Replay:
         self._serials = itertools.count()
         registry = built_in()
         self._scheduler = Scheduler(registry, lambda: self.now, random.Random(self.seed))
-        packing = {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": GPU, "weight": 1}]}}
         config = [
-            {"name": "NodeResourcesFit", "args": packing},
+            PACKING,
             {"name": "Coscheduling", "args": {} if self.mode.reserves else {"maxReservationSeconds": 0}},
         ]
         profile = assemble(

@@ -18,21 +18,20 @@ import typer
 import yaml
 from msgspec.structs import replace
 
-from benchmarks.replay import GPU, GPUS_PER_NODE, HOUR, START
+from benchmarks.replay import GPU, GPUS_PER_NODE, HOUR, PACKING, START
 from benchmarks.tenant_traces import FILES, Job, Stretch, Trace
 from muster.api import names
-from muster.api.faults import parse
+from muster.api.faults import InvalidSpec, parse
 from muster.api.profile import ProfileSpec
 from muster.engine import Bind, Evict, Scheduler
 from muster.errors import UserError
-from muster.framework.profile import assemble
+from muster.framework.profile import Profile, assemble
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.objects.team_queue import QueueSpec
 from muster.objects.wire import Owner
 from muster.plugins.registry import built_in
 
-PROFILE = Path(__file__).parents[1] / "examples/profiles/gpu.yaml"
 TENANT_LABEL = "example.com/tenant"
 LATE_SECONDS = 60
 
@@ -79,7 +78,7 @@ class Replay:
     Binding takes no time. A victim keeps its GPUs for its grace period, and its job then starts anew.
     """
 
-    def __init__(self, stretch: Stretch, way: Way) -> None:
+    def __init__(self, stretch: Stretch, way: Way, profile: Profile | None = None) -> None:
         self.now: float = START + stretch.jobs[0].arrival
         self.jobs = [Progress(job) for job in stretch.jobs]
         self._way = way
@@ -90,10 +89,8 @@ class Replay:
         self._by_pod: dict[str, Progress] = {}
         self._templates: dict[tuple[str, int], Pod] = {}
         self._evictions, self._lost = 0, 0.0
-        registry = built_in()
-        self._scheduler = scheduler = Scheduler(registry, lambda: self.now, random.Random(0))
-        spec = parse(ProfileSpec, yaml.safe_load(PROFILE.read_text())["spec"])
-        scheduler.serve(scheduler.instantiate(assemble(names.DEFAULT_SCHEDULER_NAME, spec, registry)))
+        self._scheduler = scheduler = Scheduler(built_in(), lambda: self.now, random.Random(0))
+        scheduler.serve(scheduler.instantiate(profile or read_profile(None)))
         status = {"allocatable": {GPU: str(GPUS_PER_NODE), "pods": "110"}}
         for tenant, count in stretch.nodes.items():
             for name in (f"{tenant}-{index}" for index in range(count)):
@@ -206,6 +203,17 @@ class Replay:
             self._scheduler.delete_pod(pod.uid)
 
 
+def read_profile(path: Path | None) -> Profile:
+    """The SchedulingProfile in a file, or else the default one with nodes scored by MostAllocated GPUs."""
+    try:
+        manifest = yaml.safe_load(path.read_bytes()) if path else {"spec": {"pluginConfig": [PACKING]}}
+        if not (isinstance(manifest, dict) and "spec" in manifest):
+            raise UserError(f"{path} is not a SchedulingProfile with a spec")
+        return assemble(names.DEFAULT_SCHEDULER_NAME, parse(ProfileSpec, manifest["spec"]), built_in())
+    except (OSError, yaml.YAMLError, InvalidSpec) as error:
+        raise UserError(f"cannot use the profile {path}: {error}") from None
+
+
 def _queue(tenant: str, gpus: int) -> QueueSpec:
     return QueueSpec.parse({"namespaces": [tenant], "resources": [{"name": GPU, "guaranteed": gpus}]})
 
@@ -240,12 +248,17 @@ def main(
     ] = None,
     whole: Annotated[bool, typer.Option("--whole", help="The whole trace, as well as any --week.")] = False,
     ways: Annotated[list[Way] | None, typer.Option("--way", help="Repeatable. Default: all.")] = None,
+    profile_file: Annotated[
+        Path | None,
+        typer.Option("--profile", help="A file with a SchedulingProfile. Default: MostAllocated."),
+    ] = None,
 ) -> None:
-    """Report completion times, late entitled jobs, evictions and CPU, under the example profile `gpu`."""
+    """Report completion times, late entitled jobs, evictions and CPU, with one profile for every way."""
     if unknown := set(traces or ()) - set(FILES):
         raise typer.BadParameter(f"there is no trace {min(unknown)}; there is {', '.join(FILES)}")
     stretches: list[Stretch] = []
     try:
+        profile = read_profile(profile_file)
         for trace in (Trace.read(folder, name) for name in traces or FILES):
             stretches += map(trace.week, weeks or ([] if whole else trace.sample_weeks()))
             stretches += [trace.whole()] if whole else []
@@ -257,7 +270,7 @@ def main(
         "| GPU-hours lost | CPU a job |\n|---|--:|--:|--:|---|--:|--:|--:|--:|--:|"
     )
     for stretch, way in itertools.product(stretches, ways or Way):
-        print(row(stretch, way, Replay(stretch, way).run()), flush=True)
+        print(row(stretch, way, Replay(stretch, way, profile).run()), flush=True)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ def test_the_table_has_a_row_for_each_stretch_and_way(tmp_path):
         (f"{HEADER}0,a,1\n", [], "philly_jobs.csv:2: duration_s must be"),
         (f"{HEADER}0,c,1,60\n", [], "philly_tenants.csv lacks the tenant c"),
         (f"{HEADER}0,a,1,60\n", ["--week", "2"], "philly has no job in week 2"),
+        (f"{HEADER}0,a,1,60\n", ["--profile", "missing.yaml"], "cannot use the profile missing.yaml"),
     ],
 )
 def test_bad_data_is_named(tmp_path, jobs, options, message):
