@@ -54,13 +54,17 @@ async def reread(client: Client, pod: Pod) -> wire.Pod | None:
     return current if current.metadata.uid == pod.uid else None
 
 
-async def post_binding(client: Client, pod: Pod, node_name: str, dry_run: bool = False) -> None:
-    """Raises KubeError only if the pod is not bound to this node."""
+async def post_binding(
+    client: Client, pod: Pod, node_name: str, dry_run: bool = False, annotations: dict[str, str] | None = None
+) -> None:
+    """Raises KubeError only if the pod is not bound to this node. The pod gains the `annotations`."""
     path = PODS.path(pod.namespace, pod.name, "binding")
-    body = {
+    body: wire.Json = {
         "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid},
         "target": {"kind": "Node", "name": node_name},
     }
+    if annotations:
+        body["metadata"]["annotations"] = annotations
     try:
         await persistently(lambda: client.request("POST", path, body, _DRY_RUN if dry_run else None))
     except ApiError as error:
@@ -79,8 +83,13 @@ class PluginApi:
         client: Client,
         abandoned: Callable[[], str | None] = lambda: None,
         turns: Turns | None = None,
+        annotations: dict[str, str] | None = None,
     ) -> None:
-        """`abandoned` says why waiting has become pointless. `turns` bounds each namespace's requests."""
+        """`abandoned` says why waiting has become pointless. `turns` bounds each namespace's requests.
+
+        `annotations` go on the Binding.
+        """
+        self._annotations = annotations
         self._turns = turns
         self._core = core
         self._client = client
@@ -88,7 +97,7 @@ class PluginApi:
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         try:
-            await post_binding(self._client, pod, node_name)
+            await post_binding(self._client, pod, node_name, annotations=self._annotations)
         except KubeError as error:
             raise _failed(error) from None
 

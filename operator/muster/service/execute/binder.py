@@ -57,7 +57,10 @@ class ApiExecutor(BindExecutor):
         """A dry run gets the same answer from admission as the real thing, and writes nothing."""
         namespace = samples[0].pod.namespace
         self._in_dry_run[namespace] += size
-        posts = (partial(post_binding, self._client, each.pod, each.node_name, True) for each in samples)
+        posts = (
+            partial(post_binding, self._client, each.pod, each.node_name, True, each.annotations)
+            for each in samples
+        )
         failures = await asyncio.gather(
             *(failure_of(self._writer.perform(Precedence.BIND, post, line=namespace)) for post in posts)
         )
@@ -67,7 +70,10 @@ class ApiExecutor(BindExecutor):
     def bind(self, framework: Framework, each: Assignment) -> _Step:
         if extender := _binding_extender(framework, each):
             return self._extenders.bind(extender, each.pod, each.node_name)
-        return framework.run_bind(each.state, each.pod, each.node_name, self._api)
+        api = self._api
+        if each.annotations:
+            api = PluginApi(self._core, self._client, annotations=each.annotations)
+        return framework.run_bind(each.state, each.pod, each.node_name, api)
 
     def start(self, bind: Bind, preparation: _Step) -> None:
         self._core.spawn(preparation, f"bind {bind.assignments[0].pod.key}")
