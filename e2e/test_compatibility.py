@@ -35,7 +35,8 @@ def test_routes_metrics_and_statuses_under_the_released_crds_and_rbac(
 ):
     cluster.create(*full_cluster(4), profile("edited", pluginConfig=[PACKING], percentageOfNodesToScore=50))
     cluster.create(profile("muster", pluginConfig=[RESERVING]), profile("extended", extenders=[EXTENDER]))
-    endpoint = drill.start().endpoint
+    replica = drill.start()
+    endpoint = replica.endpoint
     cluster.wait(lambda: cluster.status("SchedulingProfile", "edited")["activeGeneration"] == 1)
     cluster.patch("SchedulingProfile", "edited", {"spec": {"plugins": UNKNOWN_PLUGIN}})
     cluster.create(
@@ -63,6 +64,7 @@ def test_routes_metrics_and_statuses_under_the_released_crds_and_rbac(
 
     routes = {path: endpoint.probe(path) for path in ("/healthz", "/livez", "/readyz", "/metrics")}
     assert routes == {"/healthz": 200, "/livez": 200, "/readyz": 200, "/metrics": 401}
+    assert replica.process.logs().count("teamqueues.scheduling.muster.dev as empty until RBAC") == 1
     assert_kept("metrics", list(metric_facts(endpoint.families())))
     objects = [as_stored(each) for kind in ("SchedulingProfile", "PodGroup") for each in cluster.list(kind)]
     facts = []

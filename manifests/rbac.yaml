@@ -59,12 +59,12 @@ rules:
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [update]
 
-  # Profiles and gangs. muster writes only their status.
+  # Profiles, gangs and queues. muster writes only their status.
   - apiGroups: [scheduling.muster.dev]
-    resources: [podgroups, schedulingprofiles]
+    resources: [podgroups, schedulingprofiles, teamqueues]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.muster.dev]
-    resources: [podgroups/status, schedulingprofiles/status]
+    resources: [podgroups/status, schedulingprofiles/status, teamqueues/status]
     verbs: [patch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]

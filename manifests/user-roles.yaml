@@ -1,4 +1,4 @@
-# These add to the built-in roles. Nothing here lets anyone write a SchedulingProfile: that takes cluster-admin.
+# These add to the built-in roles. Only cluster-admin may write a SchedulingProfile or a TeamQueue.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [scheduling.muster.dev]
-    resources: [podgroups, schedulingprofiles]
+    resources: [podgroups, schedulingprofiles, teamqueues]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]

@@ -119,6 +119,7 @@ SCHEDULING_PROFILES = _known(
     "scheduling.muster.dev/v1alpha1", "schedulingprofiles", "SchedulingProfile", namespaced=False
 )
 POD_GROUPS = _known("scheduling.muster.dev/v1alpha1", "podgroups", "PodGroup", namespaced=True)
+TEAM_QUEUES = _known("scheduling.muster.dev/v1alpha1", "teamqueues", "TeamQueue", namespaced=False)
 COMMUNITY_POD_GROUPS = _known("scheduling.x-k8s.io/v1alpha1", "podgroups", "PodGroup", namespaced=True)
 VOLCANO_POD_GROUPS = _known("scheduling.volcano.sh/v1beta1", "podgroups", "PodGroup", namespaced=True)
 CRDS = _known(

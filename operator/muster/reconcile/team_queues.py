@@ -1,7 +1,8 @@
 """Which generation of each TeamQueue is in force, and what each one's status says."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,12 +18,21 @@ from muster.reconcile.conditions import condition
 
 _MAX_MESSAGE = 4096
 _PAST_USAGE_SECONDS = 600
+_MAX_PAST_USAGE = 3600 * 1e6
 
 
 class Generation(NamedTuple):
     number: int
     data: Json
     spec: QueueSpec
+
+
+class Verdict(NamedTuple):
+    """What the Ready condition says."""
+
+    generation: int
+    reason: str
+    message: str
 
 
 @dataclass
@@ -47,6 +57,19 @@ class Declared:
     def uid(self) -> str:
         return str(self.manifest["metadata"]["uid"])
 
+    @property
+    def status(self) -> Json:
+        """As it is stored."""
+        return self.manifest.get("status") or {}
+
+    @property
+    def verdict(self) -> Verdict:
+        generation = self.manifest["metadata"].get("generation", 1)
+        if self.fault is None:
+            return Verdict(generation, "Active", "the spec is in force")
+        still = f". Generation {self.good.number} stays in force." if self.good and self.is_in_force else ""
+        return Verdict(generation, "InvalidSpec", self.fault + still)
+
 
 class TeamQueues:
     """Keeps a scheduler's queues in step with the TeamQueues. Changes take effect together, in `apply`."""
@@ -56,28 +79,32 @@ class TeamQueues:
         """By name."""
         self._scheduler = scheduler
         self._applied: Mapping[str, QueueSpec] = {}
-        self._has_changed = False
+        self.has_changes = False
+        """Whether `apply` has anything to do."""
 
-    def update(self, manifest: Json) -> None:
+    def update(self, manifest: Json) -> bool:
+        """Returns whether this is a generation that had not been seen."""
         metadata = manifest["metadata"]
         known, number = self.declared.get(metadata["name"]), metadata.get("generation", 1)
         known = known if known and known.uid == metadata["uid"] else None
-        if known is None or known.manifest["metadata"].get("generation", 1) != number:
+        is_seen = known is not None and known.manifest["metadata"].get("generation", 1) == number
+        if known is None or not is_seen:
             latest = _read(number, manifest.get("spec") or {})
             known = self.declared[metadata["name"]] = known or Declared(manifest, latest, _stored(manifest))
-            known.latest, self._has_changed = latest, True
+            known.latest, self.has_changes = latest, True
         known.manifest = manifest
+        return not is_seen
 
     def delete(self, uid: str) -> None:
         for name in [name for name, each in self.declared.items() if each.uid == uid]:
             del self.declared[name]
-            self._has_changed = True
+            self.has_changes = True
 
     def apply(self) -> None:
         """Put in force the latest generations that make a sound tree, and otherwise the last good ones."""
-        if not self._has_changed:
+        if not self.has_changes:
             return
-        self._has_changed = False
+        self.has_changes = False
         chosen = self._choose()
         for name, each in self.declared.items():
             each.good, each.is_in_force = chosen.get(name, each.good), name in chosen
@@ -85,16 +112,30 @@ class TeamQueues:
             self._applied = specs
             self._scheduler.set_queues(specs)
         for each in (each for each in self.declared.values() if each.is_new and each.is_in_force):
-            each.is_new, past = False, each.manifest.get("status", {}).get("pastUsage", {})
-            with suppress(KeyError, ValueError):
-                if 0 <= (hours := float(past["hours"])) < 1e6:
-                    self._scheduler.restore_past_usage(each.name, 3600 * hours, seconds(past["time"]) or 0)
+            each.is_new = False
+            self._restore_past_usage(each, 0)
 
-    def statuses(self, now: float) -> Iterator[tuple[Declared, Json]]:
-        """What each one's status should be. It equals the stored one unless there is news."""
+    def take_over(self) -> None:
+        """Go on from what the last leader stored. A standby may have judged the same edits otherwise."""
+        for each in self.declared.values():
+            if each.good is None or each.good.number != each.status.get("activeGeneration"):
+                each.good, self.has_changes = _stored(each.manifest) or each.good, True
+        self.apply()
+        for name, report in self._scheduler.view().queues().items():
+            if name in self.declared:
+                self._restore_past_usage(self.declared[name], report.past_usage)
+
+    def _restore_past_usage(self, each: Declared, counted: float) -> None:
+        """What is stored may be some minutes old, so it never lowers what has been `counted` here."""
+        now = self._scheduler.now()
+        if counted < (stored := _faded(each.status.get("pastUsage"), now)) < _MAX_PAST_USAGE:
+            self._scheduler.restore_past_usage(each.name, stored, now)
+
+    def statuses(self, now: float, of: Iterable[Declared] | None = None) -> Iterator[tuple[Declared, Json]]:
+        """What the status of these, or of all, should be. It equals the stored one unless there is news."""
         reports = self._scheduler.view().queues()
         overpromised = _overpromised(reports)
-        for each in self.declared.values():
+        for each in self.declared.values() if of is None else of:
             yield each, _status(each, reports.get(each.name) if each.is_in_force else None, overpromised, now)
 
     def _choose(self) -> dict[str, Generation]:
@@ -203,6 +244,19 @@ def _field(spec: QueueSpec, measure: Measure) -> str:
 # Status
 
 
+def stored_verdict(status: Json) -> Verdict | None:
+    for each in status.get("conditions", ()):
+        if each["type"] == "Ready":
+            return Verdict(each.get("observedGeneration"), each.get("reason"), each.get("message"))
+    return None
+
+
+def shows_work(status: Json) -> bool:
+    """Whether anything runs or waits in the queue."""
+    resources = status.get("resources", ())
+    return bool(status.get("waiting")) or any(each.get("used", "0") != "0" for each in resources)
+
+
 def _overpromised(reports: Mapping[str, QueueReport]) -> dict[Measure, str]:
     roots = [each for each in reports.values() if each.parent is None]
     found = {}
@@ -220,14 +274,9 @@ def _status(
     status: Json = {"observedGeneration": manifest["metadata"].get("generation", 1)}
     if each.good:
         status |= {"activeGeneration": each.good.number, "active": each.good.data}
-    if each.fault is None:
-        conditions = [condition(manifest, "Ready", True, "Active", "the spec is in force", now)]
-    else:
-        still = f". Generation {each.good.number} stays in force." if each.good and each.is_in_force else ""
-        conditions = [
-            condition(manifest, kind, holds, "InvalidSpec", each.fault + still, now)
-            for kind, holds in (("Ready", False), ("Stalled", True))
-        ]
+    _, reason, message = each.verdict
+    wanted = {"Ready": True} if each.fault is None else {"Ready": False, "Stalled": True}
+    conditions = [condition(manifest, kind, holds, reason, message, now) for kind, holds in wanted.items()]
     if report:
         short = [text for key, text in overpromised.items() if report.resources[key].guaranteed]
         verdict = (
@@ -250,14 +299,21 @@ def _resource(entry: tuple[Measure, ResourceReport]) -> Json:
     return {"name": measure.resource, **where, **amounts}
 
 
+def _faded(stored: Json | None, now: float) -> float:
+    """What is left of a stored past usage, in seconds. One that cannot be read is nothing."""
+    with suppress(KeyError, TypeError, ValueError):
+        age = max(now - (seconds((stored or {})["time"]) or 0), 0)
+        return 3600 * float((stored or {})["hours"]) * math.pow(0.5, age / HALF_LIFE_SECONDS)
+    return 0.0
+
+
 def _past_usage(stored: Json | None, report: QueueReport | None, now: float) -> Json | None:
     """A successor can work out the fading, so it is written only now and then, if it has grown."""
     if report is None:
         return stored
     with suppress(KeyError, TypeError, ValueError):
         age = now - (seconds((stored or {})["time"]) or 0)
-        faded = 3600 * float((stored or {})["hours"]) * 0.5 ** (age / HALF_LIFE_SECONDS)
-        if age < _PAST_USAGE_SECONDS or report.past_usage <= faded * 1.001 + 1:
+        if age < _PAST_USAGE_SECONDS or report.past_usage <= _faded(stored, now) * 1.001 + 1:
             return stored
     return (
         {"hours": f"{report.past_usage / 3600:.6f}", "time": timestamp(now)}

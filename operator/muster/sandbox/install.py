@@ -39,7 +39,7 @@ async def create_all(client: Client, manifests: Iterable[Manifest]) -> None:
 
 
 async def install_crds(client: Client) -> None:
-    """muster's two and the community's PodGroup. Returns when they are served."""
+    """muster's own and the community's PodGroup. Returns when they are served."""
 
     async def install(definition: Manifest) -> None:
         stored = await client.apply(CRDS, definition)

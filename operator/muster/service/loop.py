@@ -13,6 +13,7 @@ from muster.service.execute.statuses import StatusWriter
 from muster.service.extenders.client import Extenders
 from muster.service.metrics.recorded import Metrics
 from muster.service.requests import PluginApi
+from muster.service.watch.team_queues import Queues
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class Loop:
         extenders: Extenders,
         api: PluginApi,
         metrics: Metrics,
+        queues: Queues,
     ) -> None:
         self.is_leading = False
         self.heartbeat = time.monotonic()
@@ -47,6 +49,7 @@ class Loop:
         self._extenders = extenders
         self._api = api
         self._metrics = metrics
+        self._queues = queues
         self._reported_at = 0.0
 
     async def run(self) -> None:
@@ -82,6 +85,9 @@ class Loop:
     def _turn(self) -> float:
         """Returns for how long there is nothing to do, unless something happens."""
         scheduler = self._scheduler
+        if self._queues.is_settling:
+            self._hand_over()
+            return _HEARTBEAT_SECONDS
         now = time.monotonic()
         burst_ends, busy = now + _BURST_SECONDS, not self._is_far_ahead()
         while busy and now < burst_ends:

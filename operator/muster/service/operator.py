@@ -20,9 +20,11 @@ from muster.kube.version import server_release
 from muster.kube.writer import Precedence, Writer
 from muster.plugins.registry import installed
 from muster.reconcile.profiles import Policy
+from muster.reconcile.team_queues import TeamQueues
 from muster.service.core import Core
 from muster.service.execute.binder import ApiExecutor
 from muster.service.execute.evictor import Evictor
+from muster.service.execute.queue_statuses import QueueStatuses
 from muster.service.execute.statuses import StatusWriter
 from muster.service.extenders.client import Extenders
 from muster.service.garbage import collect_garbage
@@ -37,6 +39,7 @@ from muster.service.signals import claim_signals
 from muster.service.watch import sources
 from muster.service.watch.handlers import run_kopf
 from muster.service.watch.profiles import Profiles
+from muster.service.watch.team_queues import Queues
 
 log = logging.getLogger(__name__)
 
@@ -79,17 +82,21 @@ class Operator:
             scheduler, registry, options.profiles, replaces_default=options.replaces_default
         )
         self._profiles = Profiles(self._policy, statuses, metrics, client.clock.now)
+        queues = TeamQueues(scheduler)
+        self._queue_statuses = QueueStatuses(core, queues, statuses, lambda: self._executor.backlog > 0)
+        self._queues = Queues(core, queues, self._queue_statuses)
         self._executor = ApiExecutor(core, client, writer, extenders)
         evictor = Evictor(core, client, writer, statuses)
         self._loop = Loop(
-            core, self._executor, evictor, statuses, extenders, PluginApi(core, client), metrics
+            core, self._executor, evictor, statuses, extenders, PluginApi(core, client), metrics, self._queues
         )
         self._leadership = Leadership(options, metrics.registry, lambda: self._loop.heartbeat)
         client.may_write = self._leadership.may_write
         metrics.registry.register(Gauges(scheduler, writer, lambda: self._loop.is_leading))
-        self._informers = sources.informers(core, client, self._profiles)
+        self._informers = sources.informers(core, client, self._profiles, self._queues)
         self._reflectors = sources.reflectors(core, client)
         self._is_elected = options.election.leader_elect
+        self._listed = asyncio.Event()
         self._stop = asyncio.Event()
         self._tasks: list[asyncio.Future[Any]] = []
 
@@ -107,6 +114,7 @@ class Operator:
             self._start(informer.run(), f"list {informer.resource}")
             kopf = run_kopf(self._client.credentials, informer, self._claim_signals)
             self._start(kopf, f"watch {informer.resource}")
+        self._start(self._queues.run(self._listed), "apply TeamQueues")
         self._start(self._lead(), "lead")
         self._start(self._monitor.until_changed(partial(server_release, self._client)), "watch the release")
         release_changed = self._tasks[-1]
@@ -141,6 +149,7 @@ class Operator:
     async def _lead(self) -> None:
         scheduler = self._core.scheduler
         await asyncio.gather(*(each.synced.wait() for each in self._informers + self._reflectors))
+        self._listed.set()
         gc.freeze()
         view = scheduler.view()
         log.info(
@@ -161,10 +170,11 @@ class Operator:
                 *(each.catch_up() for each in self._informers),
             )
         self._loop.is_leading = True
+        self._core.tell(self._queues.take_over)
         self._core.tell(scheduler.take_over)
         self._core.tell(self._profiles.lead)
         log.info("Scheduling for %s", ", ".join(sorted(self._policy.scheduler_names)))
-        await self._stop.wait()
+        await self._queue_statuses.run()
 
     async def _finish(self) -> None:
         if not self._loop.is_leading:

@@ -17,7 +17,7 @@ import aiohttp
 import kopf
 
 from muster.kube.credentials import Credentials
-from muster.kube.resources import POD_GROUPS, SCHEDULING_PROFILES, Resource
+from muster.kube.resources import POD_GROUPS, SCHEDULING_PROFILES, TEAM_QUEUES, Resource
 from muster.kube.session import open_session
 from muster.service.watch.informer import Informer
 
@@ -52,6 +52,12 @@ async def reconcile_scheduling_profile(event: kopf.RawEvent, memo: Any, **_: Any
 @kopf.on.event(POD_GROUPS.api_version, "podgroups", registry=_registry(POD_GROUPS))
 async def reconcile_pod_group(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
     """Declare a gang, or withdraw it."""
+    memo.informer.receive(event)
+
+
+@kopf.on.event(TEAM_QUEUES.api_version, "teamqueues", registry=_registry(TEAM_QUEUES))
+async def reconcile_team_queue(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
+    """Give a team its part of the cluster, or take it away."""
     memo.informer.receive(event)
 
 

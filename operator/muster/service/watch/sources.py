@@ -18,6 +18,7 @@ from muster.plugins.registry import built_in
 from muster.service.core import Core
 from muster.service.watch.informer import Informer
 from muster.service.watch.profiles import Profiles
+from muster.service.watch.team_queues import Queues
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class _Sink(Generic[T]):
         await asyncio.sleep(0)
 
 
-def informers(core: Core, client: Client, profiles: Profiles) -> list[Informer]:
+def informers(core: Core, client: Client, profiles: Profiles, queues: Queues) -> list[Informer]:
     """One for each handler in `handlers`."""
     scheduler = core.scheduler
     return [
@@ -64,6 +65,13 @@ def informers(core: Core, client: Client, profiles: Profiles) -> list[Informer]:
             resources.POD_GROUPS,
             lambda group: core.tell(lambda: scheduler.update_group(parse_group(group))),
             lambda group: core.tell(lambda: scheduler.delete_group(parse_group(group))),
+        ),
+        Informer(
+            client,
+            resources.TEAM_QUEUES,
+            partial(core.tell, queues.update),
+            partial(core.tell, queues.delete),
+            optional=True,
         ),
     ]
 
