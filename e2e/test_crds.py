@@ -7,7 +7,7 @@ import pytest
 
 from muster.kube.errors import ApiError
 from tests.api.cases import BAD_GROUPS, BAD_PROFILES, GOOD_GROUPS, GOOD_PROFILES
-from tests.builders import MUSTER_API, manifest, pod_group, profile
+from tests.builders import MUSTER_API, manifest, pod_group, profile, team_queue
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,6 +31,8 @@ def test_bad_specs_are_refused_by_field(cluster):
     cases = [(group_with(spec), field) for spec, field in BAD_GROUPS]
     cases += [(profile("a", **spec), field) for spec, field in BAD_PROFILES]
     cases += [
+        (team_queue("a", weight=0), "spec.weight"),
+        (team_queue("a", guaranteed="many"), "spec.resources[0].guaranteed"),
         (manifest(MUSTER_API, "PodGroup", "a", "default"), "spec"),
         (pod_group("a" * 64, 1), "label value"),
     ]
@@ -41,20 +43,21 @@ def test_bad_specs_are_refused_by_field(cluster):
         assert field in refusal.value.message, body
 
 
-def test_a_profile_that_nobody_has_read_says_so(cluster):
-    cluster.create(manifest(MUSTER_API, "SchedulingProfile", "bare"))
-    assert cluster.status("SchedulingProfile", "bare")["observedGeneration"] == -1
+@pytest.mark.parametrize("kind", ["SchedulingProfile", "TeamQueue"])
+def test_an_object_that_nobody_has_read_says_so(cluster, kind):
+    cluster.create(manifest(MUSTER_API, kind, "bare"))
+    assert cluster.status(kind, "bare")["observedGeneration"] == -1
 
 
 def test_kubectl_shows_a_gang_and_explains_its_fields(cluster):
-    cluster.create(pod_group("train", 9), profile("binpack"))
+    cluster.create(pod_group("train", 9), profile("binpack"), team_queue("vision"))
     status = {"phase": "Pending", "members": 6, "scheduled": 0, "running": 0, "reason": "WaitingForMembers"}
     cluster.patch("PodGroup", "train", {"status": status}, subresource="status")
 
     row = cluster.kubectl("get", "gangs", "--no-headers").split()
     assert row[:-1] == ["train", "Pending", "9", "6", "0", "0", "WaitingForMembers"]
     listed = json.loads(cluster.kubectl("get", "muster", "-o", "json"))["items"]
-    assert {"train", "binpack"} <= {each["metadata"]["name"] for each in listed}
+    assert {"train", "binpack", "vision"} <= {each["metadata"]["name"] for each in listed}
     assert "narrowest first" in cluster.kubectl("explain", "gang.spec.topology.preferred")
 
 

@@ -80,6 +80,7 @@ def test_muster_can_change_no_workload_or_policy_and_read_no_secret(cluster):
         ("patch", "jobs.batch"),
         ("patch", "podgroups.scheduling.muster.dev"),
         ("patch", "schedulingprofiles.scheduling.muster.dev"),
+        ("patch", "teamqueues.scheduling.muster.dev"),
     ]:
         assert not allowed(cluster, MUSTER, verb, resource), (verb, resource)
     assert not allowed(
@@ -87,7 +88,7 @@ def test_muster_can_change_no_workload_or_policy_and_read_no_secret(cluster):
     )
 
 
-def test_editors_manage_gangs_but_not_profiles(cluster, controllers, installed):
+def test_editors_manage_gangs_but_not_profiles_or_queues(cluster, controllers, installed):
     cluster.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", "--user=editor")
     cluster.kubectl("create", "clusterrolebinding", "wide-admin", "--clusterrole=admin", "--user=wide-admin")
     for user in ("editor", "wide-admin"):
@@ -95,6 +96,10 @@ def test_editors_manage_gangs_but_not_profiles(cluster, controllers, installed):
             cluster.wait(lambda u=user, v=verb: allowed(cluster, u, v, "podgroups.scheduling.muster.dev"))
         assert not allowed(cluster, user, "patch", "podgroups.scheduling.muster.dev/status")
         assert not allowed(cluster, user, "create", "schedulingprofiles.scheduling.muster.dev", "")
+        for verb in ("create", "patch", "delete"):
+            assert not allowed(cluster, user, verb, "teamqueues.scheduling.muster.dev", "")
+        assert not allowed(cluster, user, "patch", "teamqueues.scheduling.muster.dev/status", "")
+    assert allowed(cluster, "wide-admin", "list", "teamqueues.scheduling.muster.dev", "")
 
 
 def test_the_gitops_example_sets_the_image(cluster):
@@ -106,4 +111,5 @@ def test_a_policy_overlay_becomes_ready_and_shows_no_drift(cluster, muster, over
     folder = str(GITOPS / "policy" / "overlays" / overlay)
     cluster.kubectl("apply", "-k", folder)
     cluster.wait(lambda: cluster.condition("SchedulingProfile", "batch", "Ready")["status"] == "True")
+    cluster.wait(lambda: cluster.condition("TeamQueue", "research", "Ready")["status"] == "True")
     assert cluster.kubectl("diff", "-k", folder) == ""

@@ -26,13 +26,13 @@ metadata:
   name: muster-policy
   namespace: flux-system
 spec:
-  # A profile cannot be in the same apply as its CRD.
+  # A profile or a queue cannot be in the same apply as its CRD.
   dependsOn:
     - name: muster
   sourceRef: {kind: GitRepository, name: muster}
   path: ./examples/gitops/policy/overlays/production
   interval: 10m
   prune: true
-  # The health check. Flux waits for a profile's observedGeneration, then passes on Ready and fails on Stalled.
+  # The health check. Flux waits for each observedGeneration, then passes on Ready and fails on Stalled.
   wait: true
   timeout: 2m
