@@ -219,7 +219,7 @@ class Cluster:
     def describe(self):
         """What is shown when a test fails."""
         lines = []
-        for kind in ("Pod", "PodGroup", "SchedulingProfile"):
+        for kind in ("Pod", "PodGroup", "SchedulingProfile", "TeamQueue"):
             try:
                 lines += [summary(each) for each in self.list(kind)[:SHOWN]]
             except ApiError as error:
