@@ -13,7 +13,6 @@ from muster.service.execute.statuses import StatusWriter
 from muster.service.extenders.client import Extenders
 from muster.service.metrics.recorded import Metrics
 from muster.service.requests import PluginApi
-from muster.service.watch.team_queues import Queues
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +35,9 @@ class Loop:
         extenders: Extenders,
         api: PluginApi,
         metrics: Metrics,
-        queues: Queues,
+        must_wait: Callable[[], bool],
     ) -> None:
+        """`must_wait` says that attempts should be put off until the engine is next told something."""
         self.is_leading = False
         self.heartbeat = time.monotonic()
         self._core = core
@@ -49,7 +49,7 @@ class Loop:
         self._extenders = extenders
         self._api = api
         self._metrics = metrics
-        self._queues = queues
+        self._must_wait = must_wait
         self._reported_at = 0.0
 
     async def run(self) -> None:
@@ -85,7 +85,7 @@ class Loop:
     def _turn(self) -> float:
         """Returns for how long there is nothing to do, unless something happens."""
         scheduler = self._scheduler
-        if self._queues.is_settling:
+        if self._must_wait():
             self._hand_over()
             return _HEARTBEAT_SECONDS
         now = time.monotonic()

@@ -88,7 +88,14 @@ class Operator:
         self._executor = ApiExecutor(core, client, writer, extenders)
         evictor = Evictor(core, client, writer, statuses)
         self._loop = Loop(
-            core, self._executor, evictor, statuses, extenders, PluginApi(core, client), metrics, self._queues
+            core,
+            self._executor,
+            evictor,
+            statuses,
+            extenders,
+            PluginApi(core, client),
+            metrics,
+            lambda: self._queues.is_settling,
         )
         self._leadership = Leadership(options, metrics.registry, lambda: self._loop.heartbeat)
         client.may_write = self._leadership.may_write
