@@ -288,7 +288,9 @@ class World:
             self._report(report, regardless=True)
         if any(self.refuses("dry-run", pod.name) for pod, _ in evict.bindings):
             return self.scheduler.eviction_failed(victims, "the binding would be refused")
-        if refused := [victim for victim in victims if self.refuses("dry-run eviction", victim.name)]:
+        if refused := [
+            victim for victim in victims + evict.later if self.refuses("dry-run eviction", victim.name)
+        ]:
             return self.scheduler.eviction_failed(victims, "the eviction would be refused", refused)
         if any(self.refuses("evict", victim.name) for victim in victims):
             return self.scheduler.eviction_failed(victims, "the eviction was refused")
@@ -296,9 +298,8 @@ class World:
             if manifest := self.stored(victim.pod):
                 self.evicted.append(victim.pod.name)
                 message = f"{victim.preemptor.scheduler_name}: preempting {evict.purpose}"
-                _set_condition(
-                    manifest, "DisruptionTarget", "True", reason=PREEMPTION_REASON, message=message
-                )
+                reason = "EvictionByEvictionAPI" if evict.is_move else PREEMPTION_REASON
+                _set_condition(manifest, "DisruptionTarget", "True", reason=reason, message=message)
                 manifest["metadata"]["deletionTimestamp"] = timestamp(self.now + victim.pod.grace_period)
                 self.store(manifest)
                 if not manifest["spec"].get("nodeName"):

@@ -119,14 +119,18 @@ class Rules:
 
         return self.is_within_limits(after, unit.leaf) and all(map(yields, victims))
 
+    def mark(self, job):
+        """It is no deeper than the tree has since become."""
+        return min(job.mark, len(self.path(job.leaf)))
+
     def sure_marks(self, running, shares):
         """Those of the queues in which all the marks fit the share. Which of the others hold is not said."""
         marked = [each for each in running if each.mark >= 0]
-        return {each: each.mark for each in marked if self.used(marked, each.leaf) <= shares[each.leaf]}
+        return {each: self.mark(each) for each in marked if self.used(marked, each.leaf) <= shares[each.leaf]}
 
     def victims_for(self, unit, running, nodes, shares):
         """Some legal set of victims that would start the unit, if there is one."""
-        marks = {each: each.mark for each in running}
+        marks = {each: self.mark(each) for each in running}
         for size in range(len(running) + 1):
             for victims in combinations(running, size):
                 free = {name(each): int(each["status"]["allocatable"][GPU]) for each in nodes}

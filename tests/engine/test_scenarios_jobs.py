@@ -194,3 +194,14 @@ def test_waiting_for_members_is_a_warning_only_once_it_lasts():
     assert not warned()
     assert len(world.advance(1) and warned()) == len(set(warned())) == 3
     assert len(world.advance(600) and warned()) == 3
+
+
+def test_a_preempted_gang_is_told_that_and_not_to_look_for_a_quota():
+    world = World(*slots(2), job(2), pod_group("g", 2), *workers(0, 1)).add(
+        pod("high", gpus=1, priority=HIGH)
+    )
+    assert (
+        world.let_victims_go()
+        .gang_message("g")
+        .endswith("were evicted, and it waits for them to be made anew.")
+    )

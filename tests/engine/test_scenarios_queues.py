@@ -100,8 +100,7 @@ def test_quota_is_kept_for_a_gang_as_it_frees_and_other_queues_go_on():
     assert world.status("g")["reason"] == "QueueLimitReached"
     assert world.gang_message("g") == (
         f"the queue a uses 4 of its limit of 4 {GPU}, and this needs 4. "
-        f"The queue a uses 4 of its share of 4 {GPU} (guaranteed 0), so this would be beyond its share, "
-        "and waits for room that others do not want. It is number 1 in that queue's line. "
+        f"The queue a uses 4 of its share of 4 {GPU} (guaranteed 0). It is number 1 in that queue's line. "
         f"Quota has been kept since {timestamp(START + 300)}; "
         f"the start is estimated at {timestamp(START + 3600)}."
     )

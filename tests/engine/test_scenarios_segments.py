@@ -36,7 +36,9 @@ def test_a_stateful_set_binds_whole_segments_from_its_first_rank():
     annotations = declared(min_member=6, segment_size=6)
     world = World(*slots(16), *ranked("db", range(18), "StatefulSet", POD_INDEX, annotations=annotations))
     assert set(world.bound()) == {f"db-{rank}" for rank in range(12)}
-    assert "the 6 members of this segment do not fit: short of 2" in world.message("db-17")
+    assert world.message("db-17").startswith(
+        "gang default/db: the segment of ranks 12 to 17 does not fit: short of 2"
+    )
     assert len(world.add(*slots(2, "more")).bound()) == 18
     assert_nothing_is_left(world)
 
@@ -130,7 +132,7 @@ def test_a_segment_counts_the_ranks_that_its_job_has_seen_succeed():
 def test_preemption_takes_a_spare_segment_whole_before_it_breaks_the_gang():
     world = World(*slots(6), pod_group("g", 4, segments={"size": 2}), *ranked("j", range(6), group="g"))
     evicted = sorted(world.add(pod("high", gpus=1, priority=HIGH)).evicted)
-    assert evicted in (["j-0", "j-1"], ["j-2", "j-3"], ["j-4", "j-5"])
+    assert evicted == ["j-4", "j-5"]
     assert len(world.let_victims_go().add(pod("higher", gpus=1, priority=HIGH)).evicted) == 2
     assert len(world.add(pod("highest", gpus=1, priority=HIGH)).evicted) == 6
 

@@ -115,3 +115,19 @@ def test_kept_room_is_named_first_and_is_not_called_insufficient():
 def test_a_gang_that_fits_in_total_but_on_no_set_of_nodes_is_told_that(waiting, sentence):
     assert sentence in World(*racks(2, 2), *waiting).gang_message("g")
     assert "in total" not in World(*racks(1, 1), *waiting).gang_message("g")
+
+
+def test_of_like_lone_pods_one_reserves_after_another():
+    nodes = [node(at, gpus=2) for at in "ab"]
+    old = [batch(f"old-{at}{index}", node=at) for at in "ab" for index in range(2)]
+    large = [batch(f"large-{index}", gpus=2) for index in range(50)]
+    world = World(*nodes, *old, *large, profiles=rules(reserveForLonePods=True)).advance(300)
+    for first in ("large-0", "large-1"):
+        [hold] = world.scheduler.view().holds()
+        [(held, at)] = hold.pods
+        assert held.name == first
+        world.add(batch(f"small-{first}"))
+        for name in [name for name, there in world.bound().items() if there == at]:
+            world.end(name)
+        assert world.bound(first)
+    assert_nothing_is_left(world)

@@ -30,6 +30,7 @@ from muster.engine.placement.kept_room import free_or_held, name_kept_room
 from muster.engine.pods import Backoff
 from muster.engine.scheduler import Scheduler
 from muster.engine.teams.past_usage import HALF_LIFE_SECONDS
+from muster.engine.teams.tree import Tree
 from muster.engine.trace import Trace
 from muster.engine.view import NOT_SERVED, QueueReport, ResourceReport, View
 from muster.engine.watched import Watched
@@ -66,6 +67,7 @@ __all__ = [
     "RunTask",
     "Scheduler",
     "Trace",
+    "Tree",
     "Victim",
     "View",
     "Watched",

@@ -20,6 +20,7 @@ from muster.engine.outcomes import (
     FitError,
     Fits,
     KeepsWaiting,
+    MovesPods,
     NeedsExtenders,
     Outcome,
     Preempts,
@@ -29,6 +30,7 @@ from muster.engine.outcomes import (
 )
 from muster.engine.placement.member import OverBudget, Plan
 from muster.engine.pods import PendingPods
+from muster.engine.preemption.by_moving import MovePlan
 from muster.engine.preemption.evictions import Evictions
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.queue.wake_conditions import WakeConditions
@@ -69,6 +71,7 @@ class SchedulingCycle:
         self._nominations = inputs.nominations
         self._reservations = inputs.reservations
         self._extenders = inputs.extenders
+        self._moves = inputs.moves
         self._pods = pods
         self._queue = queue
         self._enqueuer = enqueuer
@@ -96,6 +99,8 @@ class SchedulingCycle:
                 self._assume(unit, plan, yielding, started)
             case Preempts(error, plan, yielding):
                 self._preempt(unit, error, plan, yielding, started)
+            case MovesPods(error, planned):
+                self._move_pods(unit, error, planned, started)
             case Restarts() as outcome:
                 self._restart(outcome, started)
             case Reserves() as outcome:
@@ -112,7 +117,7 @@ class SchedulingCycle:
         return True
 
     def decide(self, unit: Unit, tracer: Tracer | None = None) -> Outcome:
-        """Place the unit, or else preempt for it, restart it, or reserve for it. It changes nothing."""
+        """Place the unit, or else preempt, move pods, restart it, or reserve. It changes nothing."""
         may_preempt = self._binding.quorum_of(unit.gang) is None
         may_reserve = self._reservations.may_reserve(unit)
         try:
@@ -123,6 +128,7 @@ class SchedulingCycle:
                     outcome = (
                         attempt.place()
                         or attempt.preempt(may_preempt)
+                        or attempt.defragment(may_preempt)
                         or attempt.restart()
                         or attempt.reserve(may_reserve)
                     )
@@ -146,6 +152,11 @@ class SchedulingCycle:
         self, survivors: Iterable[Pod], message: str | None, refused: Collection[Pod]
     ) -> None:
         """These victims are staying after all. Whoever counted on their room plans again."""
+        survivors = list(survivors)
+        if any(map(self._moves.is_moving, survivors)):
+            # What a budget refuses a move says nothing of preemption, which no budget can refuse.
+            self._moves.refused(refused)
+            refused = ()
         for hold in self._evictions.failed(survivors, refused):
             self._holds.disturb(hold)
             if message is not None and not refused:
@@ -155,6 +166,7 @@ class SchedulingCycle:
     def _begin(self, unit: Unit) -> float:
         """Returns when the attempt began, which is earlier if it was interrupted to ask extenders."""
         self._reservations.begin_attempt(unit)
+        self._moves.welcome(unit)
         if isinstance(unit, GangUnit):
             self._restart_holds.end(unit.gang)
         if (started := self._extenders.resumed_from(unit)) is not None:
@@ -194,6 +206,12 @@ class SchedulingCycle:
         self._displace(yielding, unit, plan)
         self._reporter.unschedulable(unit, error.reason, error.message)
         self._evictions.evict_for(nomination, lambda: self._reporter.nominations(unit))
+        self._wait(unit, error, started)
+
+    def _move_pods(self, unit: Unit, error: FitError, planned: MovePlan, started: float) -> None:
+        self._moves.start(unit, planned)
+        self._reporter.unschedulable(unit, error.reason, error.message)
+        self._moves.evict_next(lambda: self._reporter.nominations(unit))
         self._wait(unit, error, started)
 
     def _restart(self, outcome: Restarts, started: float) -> None:
@@ -251,7 +269,8 @@ class SchedulingCycle:
         moments = [
             self._reservations.next_review(unit),
             nomination.deadline(self._inputs.cluster) if nomination else None,
-            *(each for each in (*error.misfit.outlasting.values(), error.retry_at) if each < math.inf),
+            *error.misfit.outlasting.values(),
+            error.retry_at,
         ]
         if conditions.is_opaque:
             # What changed while extenders were being asked has gone unnoticed.
@@ -261,7 +280,10 @@ class SchedulingCycle:
             )
         self._extenders.forget(unit)
         self._queue.add_unschedulable(
-            unit, conditions, min(filter(None, moments), default=None), error.effort + 1
+            unit,
+            conditions,
+            min((each for each in moments if each and each < math.inf), default=None),
+            error.effort + 1,
         )
         if isinstance(unit, GangUnit):
             self._refresh.attempted(unit)

@@ -90,6 +90,10 @@ class Evict:
     bindings: list[Nominee] = field(default_factory=list)
     """One of each shape. If admission would not let it be bound, nobody need go."""
     is_for_gang: bool = False
+    is_move: bool = False
+    """If so, the victim goes through the Eviction API and is not marked, so that a budget can refuse."""
+    later: list[Pod] = field(default_factory=list)
+    """The pods to be moved after it. If a dry run refuses any of them, nobody need go."""
     purpose: str = ""
     """What the victims are told, as in "to accommodate gang default/train"."""
     events: list["Event"] = field(default_factory=list)

@@ -19,6 +19,7 @@ from muster.engine.holds.reservations import Reservations
 from muster.engine.holds.restarts import RestartHolds
 from muster.engine.pods import PendingPod, PendingPods, PodState
 from muster.engine.policy.queues import QueuePolicy
+from muster.engine.preemption.moves import Moves
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.engine.teams.tree import Queue
@@ -58,6 +59,7 @@ class Enqueuer:
         nominations: Nominations,
         reservations: Reservations,
         restart_holds: RestartHolds,
+        moves: Moves,
         extenders: ExtenderCalls,
         binding: BindingStage,
         reporter: Reporter,
@@ -75,6 +77,7 @@ class Enqueuer:
         self._nominations = nominations
         self._reservations = reservations
         self._restart_holds = restart_holds
+        self._moves = moves
         self._extenders = extenders
         self._binding = binding
         self._reporter = reporter
@@ -132,6 +135,7 @@ class Enqueuer:
 
     def profile_changed(self, scheduler_name: str) -> None:
         """Pods in Permit go on under the plugins that they began with, unless the profile is gone."""
+        self._moves.abandon()
         for pending in [each for each in self._pods if each.pod.scheduler_name == scheduler_name]:
             if scheduler_name not in self._frameworks:
                 self._binding.abort_pod(pending.pod.uid)
@@ -148,6 +152,7 @@ class Enqueuer:
             self.reconsider(pending, "TeamQueueUpdate")
         if namespace is None:
             self._restart_holds.end_all()
+            self._moves.abandon()
 
     def note_event(self, event_name: str) -> None:
         """It may open some pods' gates."""
@@ -190,6 +195,7 @@ class Enqueuer:
         self._holds.release(unit)
         self._extenders.forget(unit)
         self._policy.unit_removed(unit)
+        self._reservations.leave_line(unit)
         for member in unit.members:
             del self._units[member]
             self._pods.move(member, PodState.READY)

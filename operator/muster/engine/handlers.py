@@ -75,7 +75,9 @@ class EventHandlers:
                 before = self._gangs.by_member.get(pod.uid)
                 self._update_membership(pod.uid, pod)
                 if self._gangs.by_member.get(pod.uid) is not before and pod.uid in self._pods.by_uid:
-                    self._enqueuer.reconsider(self._pods.by_uid[pod.uid], "PodGroupUpdate")
+                    self._enqueuer.reconsider(pending := self._pods.by_uid[pod.uid], "PodGroupUpdate")
+                    if pending.attempts:
+                        self._reporter.warn_of_markers(pod)
 
     def update_node(self, node: Node) -> None:
         info = self._cluster.nodes.find(node.name)

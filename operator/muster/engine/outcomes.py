@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from muster.engine.decisions import Question
 from muster.engine.holds.hold import Hold
 from muster.engine.placement.member import Plan
+from muster.engine.preemption.by_moving import MovePlan
 from muster.engine.queue.wake_conditions import Misfit
 from muster.engine.unit import GangUnit
 from muster.state.placement import Placement
@@ -21,7 +22,7 @@ class FitError:
     effort: int = 0
     """The trial placements that the attempt cost."""
     retry_at: float = math.inf
-    """When a pod that is too young to be evicted no longer is."""
+    """When time alone next lets it evict or move a pod."""
 
 
 @dataclass
@@ -51,6 +52,14 @@ class Reserves:
     awaited: list[Placement]
     """Those of the plan's victims that must end by themselves."""
     yielding: dict[Hold, bool]
+
+
+@dataclass
+class MovesPods:
+    """It will fit once some pods have been moved, each to room that has been proved."""
+
+    error: FitError
+    planned: MovePlan
 
 
 @dataclass
@@ -91,5 +100,5 @@ class Failed:
     cause: Exception
 
 
-Decided = Fits | Preempts | Restarts | Reserves | KeepsWaiting | Unschedulable
+Decided = Fits | Preempts | MovesPods | Restarts | Reserves | KeepsWaiting | Unschedulable
 Outcome = Decided | NeedsExtenders | Failed

@@ -28,6 +28,7 @@ from muster.engine.placement.selection import HostSelector
 from muster.engine.pods import Backoff, PendingPods
 from muster.engine.policy.queues import QueuePolicy
 from muster.engine.preemption.evictions import Evictions
+from muster.engine.preemption.moves import Moves
 from muster.engine.queue.room import RoomTable
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.queue.shortfalls import Shortfalls
@@ -122,8 +123,11 @@ class Scheduler:
         self._evictions = evictions = Evictions(
             cluster, frameworks, pods, gangs, policy, holds, cache, binding, timers, decisions, observer, now
         )
+        self._moves = moves = Moves(
+            cluster, frameworks, teams, queue, holds, nominations, evictions, timers, now
+        )
         self._reporter = reporter = Reporter(
-            cluster, frameworks, pods, gangs, holds, nominations, binding, timers, decisions, now
+            cluster, frameworks, pods, gangs, holds, nominations, moves, binding, timers, decisions, now
         )
         self._enqueuer = enqueuer = Enqueuer(
             cluster,
@@ -137,6 +141,7 @@ class Scheduler:
             nominations,
             reservations,
             restart_holds,
+            moves,
             extenders,
             binding,
             reporter,
@@ -152,6 +157,7 @@ class Scheduler:
             nominations,
             reservations,
             releases,
+            moves,
             extenders,
             HostSelector(cluster, rng),
             rng,
@@ -189,6 +195,8 @@ class Scheduler:
             nominations,
             binding,
             reporter,
+            self._enqueuer,
+            policy.standings,
             now,
         )
 
@@ -211,6 +219,7 @@ class Scheduler:
         self._binding.review()
         self._enqueuer.sync()
         self._extenders.requeue_waiting()
+        self._moves.review()
         self._handlers.refresh_queues()
 
     @_fatal_if_interrupted

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from muster.engine.algorithm.attempt import UnitAttempt
-from muster.engine.outcomes import Decided, Fits, Preempts
+from muster.engine.algorithm.moving_attempt import MovingAttempt
+from muster.engine.outcomes import Decided, Fits, MovesPods, Preempts
 from muster.engine.unit import GangUnit, GroupUnit
 from muster.framework.attempt import Attempt
 from muster.framework.diagnosis import Diagnosis
@@ -14,7 +14,7 @@ from muster.objects.pod import Pod
 class Trace:
     """What an attempt saw and decided. The cluster is as it saw it only while the tracer runs."""
 
-    _attempt: UnitAttempt
+    _attempt: MovingAttempt
     _outcome: Decided
 
     @property
@@ -64,6 +64,20 @@ class Trace:
         return (
             [each.pod for each in self._outcome.plan.victims] if isinstance(self._outcome, Preempts) else []
         )
+
+    @property
+    def moves(self) -> list[tuple[Pod, str, str]]:
+        """The moves that would start it, each from a node to a node, whether or not they are to be made."""
+        infos, planned = self._attempt.planner.cluster.nodes.infos, self._attempt.moves
+        return [
+            (old.pod, infos[old.row].name, infos[new.row].name)
+            for old, new in (planned.moves if planned else ())
+        ]
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether those moves are to be made."""
+        return isinstance(self._outcome, MovesPods)
 
     @property
     def work(self) -> int:

@@ -197,6 +197,7 @@ class GangUnit(GroupUnit):
     ) -> None:
         self.gang, self.spec, self.segments = gang, spec, segments
         self._counted = census.counted
+        self.ended_count = len(census.ended)
         self.need, self.partly_bound = self.headcount().need, bool(census.placed)
         self._complete_since = sorted(member.pod.created for member in members)[self.need.total - 1]
         live = [*census.placed, *(member.pod for member in members)]

@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 
 from muster.engine.binding.stage import BindingStage
 from muster.engine.decisions import Condition
+from muster.engine.enqueue import Enqueuer
 from muster.engine.gangs.membership import Gangs
-from muster.engine.holds.hold import Hold, Nomination, PermitHold, Reservation
+from muster.engine.holds.hold import Hold, MoveNomination, Nomination, PermitHold, Reservation
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.nominations import Nominations
 from muster.engine.pods import PendingPod, PendingPods
+from muster.engine.policy.standing import Standings
 from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.engine.teams.teams import Teams
@@ -29,6 +31,7 @@ HoldKind = Literal["Permit", "Nomination", "Reservation"]
 _HOLD_KINDS: Mapping[type[Hold], HoldKind] = {
     PermitHold: "Permit",
     Nomination: "Nomination",
+    MoveNomination: "Nomination",
     Reservation: "Reservation",
 }
 
@@ -64,6 +67,14 @@ class QueueReport(NamedTuple):
     """Whether a unit waits in it that is within a guarantee."""
 
 
+class Turn(NamedTuple):
+    """When a waiting unit may start."""
+
+    place: int | None
+    """In its TeamQueue's line, from 1. None outside the queues, or if the line is too long to count."""
+    expected_start: float | None
+
+
 @dataclass(frozen=True)
 class View:
     """It is live: every answer is about the engine as it is just then. Nothing in it may be changed."""
@@ -80,6 +91,8 @@ class View:
     _nominations: Nominations
     _binding: BindingStage
     _reporter: Reporter
+    _enqueuer: Enqueuer
+    _standings: Standings
     _now: Callable[[], float]
 
     @property
@@ -155,6 +168,15 @@ class View:
         charge = books.usage.charges.get(uid) if books else None
         queue = charge.queue if charge else self._teams.queue_for([pending.pod]) if pending else None
         return None if queue is None or isinstance(queue, Condition) else queue.name
+
+    def turn_of(self, uid: str) -> Turn | None:
+        """Of the unit that a pending pod is in. None if it is in none."""
+        pending = self._pods.by_uid.get(uid)
+        if (unit := self._enqueuer.unit_of(pending) if pending else None) is None:
+            return None
+        ahead = self._standings.count_ahead(unit, unit.queue) if unit.queue else None
+        kept = self._holds.reservation(unit)
+        return Turn(None if ahead is None else ahead + 1, kept.expected_start if kept else None)
 
     def wanted_condition(self, uid: str) -> Condition | None:
         """What the pod's PodScheduled condition should say. A write of anything else is out of date."""

@@ -13,6 +13,7 @@ from muster.framework.diagnosis import Diagnosis
 from muster.framework.events import ClusterEvent, Hint
 from muster.framework.gang import GangPlugin
 from muster.framework.handle import Api, CycleState, Handle
+from muster.framework.moves import MovePlugin
 from muster.framework.plugin import Plugin, Reads
 from muster.framework.profile import Profile
 from muster.framework.status import SKIP, PluginError, Status
@@ -76,6 +77,7 @@ class Framework:
         self.gang_plugin = next((each for each in self.permit if isinstance(each, GangPlugin)), None)
         self.gang_rules = self.gang_plugin.rules if self.gang_plugin else None
         """None if the profile ignores gangs."""
+        self.move_plugin = next((each for each in self.post_filter if isinstance(each, MovePlugin)), None)
 
     def _at(self, point: str) -> list[Any]:
         for kind, _ in self.profile.points[point]:

@@ -16,7 +16,7 @@ MARKERS: Mapping[str, Section] = {
     names.POD_GROUP_LABEL: "labels",
     names.QUEUE_LABEL: "labels",
     **dict.fromkeys((names.QUEUE_ANNOTATION, names.STRENGTH_ANNOTATION), "annotations"),
-    **dict.fromkeys((*READERS, names.EXPECTED_RUNTIME_ANNOTATION), "annotations"),
+    **dict.fromkeys((*READERS, names.EXPECTED_RUNTIME_ANNOTATION, names.MOVABLE_ANNOTATION), "annotations"),
 }
 """What muster reads on a pod, and where."""
 

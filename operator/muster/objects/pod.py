@@ -44,6 +44,8 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
     grace_period: int
     is_batch: bool
     """Whether the pod ends by itself: its restartPolicy is not Always."""
+    has_local_storage: bool
+    """Whether it has a volume whose data would not follow it to another node."""
     runtime: int | None
     """For how many seconds, at most, the pod says that it runs."""
 
@@ -113,6 +115,7 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False, kw_only=True):
             gates=tuple([gate.get("name", "") for gate in spec.scheduling_gates]),
             grace_period=spec.termination_grace_period_seconds,
             is_batch=spec.restart_policy != "Always",
+            has_local_storage=any(map(_is_local, spec.volumes)),
             runtime=_runtime(spec.active_deadline_seconds, annotations.get(EXPECTED_RUNTIME_ANNOTATION)),
             phase=sys.intern(status.phase),
             nominated_node=status.nominated_node_name,
@@ -134,6 +137,12 @@ def _shared(labels: tuple[tuple[str, str], ...]) -> Labels:
 @lru_cache(maxsize=1024)
 def _controller(owners: tuple[wire.Owner, ...]) -> wire.Owner | None:
     return next((owner for owner in owners if owner.controller), None)
+
+
+def _is_local(volume: wire.Volume) -> bool:
+    return bool(
+        volume.host_path or volume.ephemeral or (volume.empty_dir and volume.empty_dir.medium != "Memory")
+    )
 
 
 def _runtime(deadline: int | None, expected: str | None) -> int | None:

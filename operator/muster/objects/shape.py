@@ -82,7 +82,7 @@ class PodShape:
 
 _shapes: WeakValueDictionary[bytes, PodShape] = WeakValueDictionary()
 _encode = msgspec.json.Encoder().encode
-_sources = attrgetter(*wire.Volume.__struct_fields__[1:])
+_sources = attrgetter(*wire.Volume.__struct_fields__[3:])
 _shaping_fields = attrgetter(
     "containers",
     "init_containers",

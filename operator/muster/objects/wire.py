@@ -65,10 +65,16 @@ class Container(_Wire, frozen=True):
     volume_mounts: tuple[Mount, ...] | None = None
 
 
+class LocalSource(_Wire, frozen=True):
+    medium: str = ""
+
+
 class Volume(_Wire, frozen=True):
-    """Only the sources that bear on where a pod can run."""
+    """Only the sources that bear on where a pod can run, after two that bear on whether it can be moved."""
 
     name: str = ""
+    empty_dir: LocalSource | None = None
+    host_path: LocalSource | None = None
     persistent_volume_claim: Json | None = None
     ephemeral: Json | None = None
     aws_elastic_block_store: Json | None = None

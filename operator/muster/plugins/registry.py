@@ -13,6 +13,7 @@ from muster.framework.profile import Registry
 from muster.plugins.coscheduling import Coscheduling
 from muster.plugins.default_binder import DefaultBinder
 from muster.plugins.default_preemption import DefaultPreemption
+from muster.plugins.defragmentation import Defragmentation
 from muster.plugins.dynamic_resources.plugin import DynamicResources
 from muster.plugins.gpu_fragmentation.plugin import GpuFragmentation
 from muster.plugins.image_locality import ImageLocality
@@ -61,7 +62,7 @@ _DEFAULTS: dict[type[Plugin], int] = {
     NodeDeclaredFeatures: 0,
     Coscheduling: 0,
 }
-_OFF_BY_DEFAULT: tuple[type[Plugin], ...] = (GpuFragmentation,)
+_OFF_BY_DEFAULT: tuple[type[Plugin], ...] = (GpuFragmentation, Defragmentation)
 
 
 def _defaults(release: Release) -> list[PluginRef]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Self, TypeVar, cast
 
+from muster.api.names import MOVABLE_ANNOTATION
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.objects.selectors import Labels
@@ -103,6 +104,7 @@ class Cluster:
             or old.terminating != pod.terminating
             or old.controller != pod.controller
             or old.runtime != pod.runtime
+            or old.annotations.get(MOVABLE_ANNOTATION) != pod.annotations.get(MOVABLE_ANNOTATION)
             or old.claim_statuses != pod.claim_statuses
         )
         if matters:

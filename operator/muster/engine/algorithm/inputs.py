@@ -12,6 +12,7 @@ from muster.engine.holds.reservations import Reservations
 from muster.engine.placement.selection import HostSelector
 from muster.engine.policy.queues import QueuePolicy
 from muster.engine.preemption.by_eviction import OptionCache
+from muster.engine.preemption.moves import Moves
 from muster.framework.runtime import Frameworks
 from muster.state.cluster import Cluster
 
@@ -28,6 +29,7 @@ class Inputs:
     nominations: Nominations
     reservations: Reservations
     releases: PendingReleases
+    moves: Moves
     extenders: ExtenderCalls
     selector: HostSelector
     rng: random.Random

@@ -41,6 +41,7 @@ class PreemptingAttempt(UnitAttempt):
             return fits
         if plan := self._plan_evictions(self._permission):
             error = self._with_claimants(error, has_hold=True, is_nominated=True)
+            error.message += f" {self._quota.remark(found_no_victims=False)}" if self._quota else ""
             return Preempts(error, plan, self._lifting.gave_way(plan.placements))
         self.planner.within = self._quota.nodes() if self._quota else None
         return None
@@ -59,10 +60,12 @@ class PreemptingAttempt(UnitAttempt):
             error.misfit.to_start = policy.claimant(self.unit, preempts=preempts, has_hold=has_hold)
         if reserves:
             error.misfit.to_reserve = policy.claimant(self.unit, preempts=preempts, reserves=True)
-        if preempts and self._quota:
+        if is_nominated:
+            error.misfit.may_take_more, error.retry_at = False, math.inf
+        elif preempts and self._quota:
             has_lower = self._cluster.index(Occupants).any_below(self.unit.priority)
-            error.misfit.may_reclaim = self._quota.is_entitled or has_lower
-            error.retry_at = min(each.retry_at for each in self._rights)
+            error.misfit.may_take_more |= self._quota.is_entitled or has_lower
+            error.retry_at = min(error.retry_at, *(each.retry_at for each in self._rights))
         return error
 
     def _post_filter(self) -> tuple[Preempt | None, list[str]]:

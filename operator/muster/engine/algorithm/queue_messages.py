@@ -20,7 +20,7 @@ def over_limit(books: Books, standing: Standing, excess: Excess) -> str:
     return f"{text}; the rest is kept for work that is ahead of it." if used + wanted <= limit else f"{text}."
 
 
-def in_queue(books: Books, leaf: Queue, standing: Standing, found_no_room: bool) -> str:
+def in_queue(books: Books, leaf: Queue, standing: Standing, found_no_room: bool, is_over_limit: bool) -> str:
     """Of the measure in which the queue is furthest over its share, or else nearest to it."""
     ask, balance = standing.options[0].ask, standing.balance
     if not ask.judged:
@@ -35,8 +35,10 @@ def in_queue(books: Books, leaf: Queue, standing: Standing, found_no_room: bool)
         for each in (leaf.running[at] + leaf.leaving[at], leaf.share[at], leaf.guaranteed[at])
     )
     text = f"The queue {leaf} uses {used} of its share of {share} {measure} (guaranteed {guaranteed})"
+    if is_over_limit:
+        return f"{text}."
     if standing.strength == SURPLUS:
-        return f"{text}, so this would be beyond its share, and waits for room that others do not want."
+        return f"{text}, so this would be beyond its share."
     quota = "share" if standing.strength == SHARE else "guarantee"
     text += f", so this is within its {quota}"
     if found_no_room:

@@ -76,8 +76,6 @@ class Quota:
     def remark(self, found_no_victims: bool) -> str:
         """How the queue stands, and a gang's place in it."""
         books, unit = self._standings.books, self._unit
-        text = queue_messages.in_queue(
-            books, self._leaf, self._standing, found_no_victims and not self.excess
-        )
+        text = queue_messages.in_queue(books, self._leaf, self._standing, found_no_victims, bool(self.excess))
         ahead = self._standings.count_ahead(unit, self._leaf) if isinstance(unit, GangUnit) else None
         return text if ahead is None else f"{text} It is number {ahead + 1} in that queue's line."

@@ -2,22 +2,27 @@
 
 import numpy as np
 
-from muster.engine.algorithm.preempting_attempt import PreemptingAttempt
+from muster.engine.algorithm.moving_attempt import MovingAttempt
 from muster.engine.holds.hold import Purpose
 from muster.engine.outcomes import KeepsWaiting, Reserves, Unschedulable
 from muster.engine.placement.member import Plan
 from muster.engine.policy.priority import Claimant
 from muster.engine.preemption.by_completion import CompletionClearing
+from muster.engine.preemption.by_moving import describe
 from muster.state.arrays import ALL, Mask
 from muster.state.placement import Placement
 
 
-class ReservingAttempt(PreemptingAttempt):
+class ReservingAttempt(MovingAttempt):
     """An attempt with all its steps."""
 
     def reserve(self, is_allowed: bool) -> Reserves | KeepsWaiting | Unschedulable:
         """A unit that has room kept waits only for the pods on those nodes, which bounds its wait."""
         error, reservations = self._final_error(self._permission is not None), self._inputs.reservations
+        if self.moves:
+            error.message += (
+                f" It would start if these pods were moved: {describe(self.moves.moves, self._nodes)}."
+            )
         if not is_allowed:
             return Unschedulable(self._with_claimants(error))
         if reservations.releases_awaited(self.unit):

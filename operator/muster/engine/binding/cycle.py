@@ -110,7 +110,9 @@ class BindingCycle:
             return Condition(
                 WAITING_IN_PERMIT, f"the pod {blocker[0].pending.pod.name} waits for the plugin {blocker[1]}"
             )
-        return Condition("Binding", f"{len(self.pods)} members are being bound")
+        return Condition(
+            "Binding", f"{len(self.pods)} {'members are' if self.pods[1:] else 'member is'} being bound"
+        )
 
     def turned_down(self, pod_name: str, reason: str) -> Failure:
         return Failure("Unschedulable", self.unit.turned_down(pod_name, reason))

@@ -13,6 +13,7 @@ from muster.state.store import Store
 
 KINDS = ("Job", "ReplicaSet", "StatefulSet")
 
+_EVICTED = "The others were evicted, and it waits for them to be made anew."
 _USUAL_CAUSES = (
     "If no more come, look for a ResourceQuota that refuses them, "
     "or a StatefulSet without podManagementPolicy: Parallel."
@@ -69,7 +70,9 @@ class Controllers:
                 return True
         return False
 
-    def why_too_few(self, members: Collection[Pod], live: Collection[Pod], minimum: int) -> str:
+    def why_too_few(
+        self, members: Collection[Pod], live: Collection[Pod], minimum: int, was_evicted: bool
+    ) -> str:
         """A sentence on why a gang with these members has no more of them."""
         known = self._known(members)
         running = self._known(live) or known
@@ -77,9 +80,11 @@ class Controllers:
             if cause := _cause(owner, manifest, sum(pod.controller == owner for pod in live)):
                 return f"The {owner.kind} {owner.name} {cause}."
         if not running or any(pod.controller not in known for pod in live):
-            return _USUAL_CAUSES
+            return _EVICTED if was_evicted else _USUAL_CAUSES
         sizes = {owner: _size(owner, manifest) for owner, (_, manifest) in running.items()}
         if sum(size for _, size in sizes.values()) >= minimum:
+            if was_evicted:
+                return _EVICTED
             first = next(f"{owner.kind} {owner.name}" for owner in sizes)
             return f"If no more come, the Events of the {first} say why, as they do for a ResourceQuota."
         each = [f"{owner.kind} {owner.name} has {field}: {size}" for owner, (field, size) in sizes.items()]

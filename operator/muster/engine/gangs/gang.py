@@ -22,6 +22,8 @@ class Gang:
         """By API version."""
         self.evicted: set[str] = set()
         """The UIDs of members that are being evicted, though the watch may not show it yet."""
+        self.was_evicted = False
+        """Whether it has lost members to this scheduler since it last had its quorum."""
         self.started = False
         """Whether the current run is known to have had its quorum bound."""
         self.has_shrunk = False
@@ -91,4 +93,5 @@ class Gang:
         if first_bound is None or self.spec is None:
             return False
         # One that was only ever half bound still has all the members that it was planned with.
-        return not Headcount(self.spec, [pod for pod in census.live if pod.created <= first_bound]).has_quorum
+        early = [pod for pod in census.live if pod.created <= first_bound]
+        return len(early) < len(census.live) and not Headcount(self.spec, early).has_quorum

@@ -15,8 +15,8 @@ def marker_warning(pod: Pod, gangs: Gangs) -> Event | None:
         found += (f"{pod.controller.kind} {pod.controller.name}: {each.fault}" for each in ignored)
     if pod.uid not in gangs.by_member and (key := gang_key(pod)):
         found.append(
-            f"the pod names the {key.origin} PodGroup {key.name}, but muster may not read that kind here, "
-            "or its CRD is not installed: the pod is scheduled alone"
+            f"the pod names the {key.origin.title()} PodGroup {key.name}, but muster may not read "
+            "that kind here, or its CRD is not installed: the pod is scheduled alone"
         )
     if not found:
         return None

@@ -140,6 +140,7 @@ class Gangs:
         """Bring what is derived from the census up to date. With `is_binding`, its quorum is under way."""
         spec, exposed = gang.spec, []
         has_quorum = spec is not None and Headcount(spec, census.counted).has_quorum
+        gang.was_evicted = (gang.was_evicted or bool(gang.evicted)) and not has_quorum
         if not is_binding:
             gang.started = bool(census.counted) and (has_quorum or gang.has_started(census))
         gang.has_shrunk = bool(

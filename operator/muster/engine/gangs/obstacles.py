@@ -26,7 +26,7 @@ def obstacle_to(gang: Gang, census: Census, ready: list[Pod]) -> Condition | Non
         return None
     held_back = len(census.live) - len(census.placed) - len(ready)
     counts = [f"{len(present)} of {spec.min_member} members {'are ready' if held_back else 'exist'}"]
-    if spec.segments:
+    if spec.segments and present:
         counts.append(f"{headcount.count} of them in whole segments")
     for role, count in zip(spec.roles, headcount.by_role, strict=True):
         if count < role.min_member:
@@ -34,7 +34,10 @@ def obstacle_to(gang: Gang, census: Census, ready: list[Pod]) -> Condition | Non
     if held_back:
         cause = f"; {held_back} more cannot be scheduled yet, as with a scheduling gate"
     elif len(present) < spec.min_member:
-        cause = f". {gang.controllers.why_too_few(gang.members.values(), census.live, spec.min_member)}"
+        why = gang.controllers.why_too_few(
+            gang.members.values(), census.live, spec.min_member, gang.was_evicted
+        )
+        cause = f". {why}"
     else:
         cause = ". Check the members' labels, and that a controller makes each kind of member."
     return Condition(WAITING_FOR_MEMBERS, ", ".join(counts) + cause)

@@ -123,6 +123,13 @@ class Nomination(Hold):
         return min((*ends, *self.releases.values()), default=None)
 
 
+class MoveNomination(Nomination):
+    """Room that pods are being moved out of, one after another. It stands until their plan ends."""
+
+    def deadline(self, cluster: Cluster) -> float | None:
+        return math.inf
+
+
 class Loan(NamedTuple):
     """A backfiller's use of kept room."""
 

@@ -31,14 +31,16 @@ class Nominations:
         if pending.pod.nominated_node:
             self._nodes[pending] = pending.pod.nominated_node
 
-    def nominate(self, unit: Unit, plan: Plan) -> Nomination:
+    def nominate(self, unit: Unit, plan: Plan, kind: type[Nomination] = Nomination) -> Nomination:
         """Hold the plan's room for the unit."""
-        self.withdraw(unit.members)
-        for member, placement in zip(plan.members, plan.placements, strict=True):
-            self._nodes[member.pending] = self._cluster.nodes.infos[placement.row].name
-        self._holds.add(
-            hold := Nomination(unit, plan.placements, plan.victims, plan.releases, plan.local_filters())
-        )
+        return self.add(kind(unit, plan.placements, plan.victims, plan.releases, plan.local_filters()))
+
+    def add(self, hold: Nomination) -> Nomination:
+        self.withdraw(hold.unit.members)
+        members = {member.pod.uid: member for member in hold.unit.members}
+        for placement in hold.placements:
+            self._nodes[members[placement.pod.uid]] = self._cluster.nodes.infos[placement.row].name
+        self._holds.add(hold)
         return hold
 
     def withdraw(self, pods: Iterable[PendingPod]) -> None:

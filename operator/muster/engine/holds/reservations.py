@@ -50,6 +50,8 @@ class Reservations:
         self._policy = policy
         self._now = now
         self._histories: defaultdict[Hashable, _History] = defaultdict(_History)
+        self._lines: dict[Hashable, list[Unit]] = {}
+        """Of like lone pods only the first has room kept. These are it, and those that wait to be next."""
 
     def period(self, unit: Unit) -> ReservationPeriod | None:
         history = self._histories.get(unit.reserver)
@@ -99,6 +101,8 @@ class Reservations:
             return
         history, now = self._histories[unit.reserver], self._now()
         history.attempted_at = now
+        if (line := self._lines.get(_likeness(unit))) and unit not in line:
+            line.append(unit)
         since = history.period.since if history.period else self._stored_since(unit)
         if since is not None and now >= since + unit.rules.max_reservation_seconds:
             history.period, history.has_reserved = None, True
@@ -108,6 +112,9 @@ class Reservations:
         if not _reserves(unit):
             return False
         history, now = self._histories.get(unit.reserver) or _History(), self._now()
+        line = self._lines.get(_likeness(unit))
+        if line and line[0] is not unit and line[0].key < unit.key:
+            return False
         return now >= history.not_before and (
             history.period is not None
             or now >= self._exclusive_from(unit)
@@ -118,6 +125,9 @@ class Reservations:
         history, before = self._histories[unit.reserver], self._holds.reservation(unit)
         period = history.period = history.period or self._begin(unit, awaited)
         history.has_reserved = True
+        if unit.gang is None:
+            line = self._lines.setdefault(_likeness(unit), [])
+            line[:] = [unit, *(each for each in line if each is not unit)]
         rows = {each.row for each in (*plan.placements, *plan.surplus)}
         period.loans = {
             uid: loan
@@ -135,6 +145,18 @@ class Reservations:
     def end(self, reserver: Hashable) -> None:
         if reserver in self._histories:
             self._histories[reserver].period = None
+
+    def leave_line(self, unit: Unit) -> None:
+        """The unit is no more. If it was the first of its line, the next may reserve."""
+        line = self._lines.get(key := _likeness(unit)) if self._lines else None
+        if line and unit in line:
+            was_first = line[0] is unit
+            line.remove(unit)
+            if not line:
+                del self._lines[key]
+            elif was_first:
+                line.sort(key=lambda each: each.key)
+                self._queue.wake(line[0])
 
     def forget(self, reserver: Hashable) -> None:
         self._histories.pop(reserver, None)
@@ -254,3 +276,7 @@ class Reservations:
 
 def _reserves(unit: Unit) -> bool:
     return unit.reserver is not None and unit.rules.max_reservation_seconds > 0
+
+
+def _likeness(unit: Unit) -> Hashable:
+    return None if unit.gang else (unit.framework, unit.members[0].pod.shape, unit.priority, unit.queue)

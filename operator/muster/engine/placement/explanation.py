@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from muster.engine.gangs import segments
 from muster.engine.placement.kept_room import free_or_held, name_kept_room
 from muster.engine.placement.member import Member
 from muster.engine.placement.planner import BUDGET, Planner
@@ -69,7 +70,8 @@ class Explanation:
             where = f" in {key}={domain}" + ("" if self._planner.placed else ", the roomiest domain")
         within = f" within one {key}" if self._segment and (key := self._segment.segment.topology) else ""
         if not isinstance(unit, GangUnit):
-            return f"the {len(unit.members)} members of this segment do not fit{within}{where}"
+            return f"{segments.describe(unit.spec, self.member.pod)} does not fit{within}{where}"
+        where += f", counting {unit.ended_count} that will not run again" if unit.ended_count else ""
         wanted = max(unit.spec.min_member, unit.need.total)
         if self._segment:
             whole = f"in whole segments{within and ', each' + within}"

@@ -181,6 +181,9 @@ class PriorityPolicy:
             [rights, replace(rights, priority=lowest, equals=set())] if lowest < unit.priority else [rights]
         )
 
+    def may_move(self, unit: Unit, pod: Pod) -> bool:
+        return pod.priority <= unit.priority and self.may_be_deleted(pod)
+
     def may_be_deleted(self, pod: Pod) -> bool:
         return pod.uid not in self._protected
 

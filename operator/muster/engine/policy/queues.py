@@ -7,7 +7,7 @@ from muster.engine.gangs.membership import Gangs
 from muster.engine.policy.priority import Claimant, EvictionRights, PriorityPolicy, Terms
 from muster.engine.policy.reclaim import Reach, ReclaimRights
 from muster.engine.policy.standing import Claim, Standing, Standings, level_of
-from muster.engine.teams.balance import SHARE, SURPLUS
+from muster.engine.teams.balance import SHARE, SURPLUS, excess_at_start
 from muster.engine.teams.teams import Teams
 from muster.engine.teams.tree import Queue
 from muster.engine.unit import Unit
@@ -150,6 +150,18 @@ class QueuePolicy(PriorityPolicy):
             if reach is not Reach.SHARES or option.strength > SHARE
         ]
 
+    def may_move(self, unit: Unit, pod: Pod) -> bool:
+        """Its replacement must be sure of the same queue, and of room within that queue's limits."""
+        charge = self.teams.books.usage.charges.get(pod.uid) if self.teams.books else None
+        if charge and charge.queue:
+            is_same = self.teams.queue_for([pod]) is charge.queue
+            return (
+                is_same
+                and not excess_at_start(charge.queue, charge.ask.zeroed())
+                and super().may_move(unit, pod)
+            )
+        return super().may_move(unit, pod)
+
     def purpose(self, unit: Unit, victims: Iterable[Placement]) -> str:
         """What the victims of a unit that has been nominated are told."""
         if not any(self._are_apart(unit, each.pod) for each in victims):
@@ -214,7 +226,7 @@ class QueuePolicy(PriorityPolicy):
     def claimant(
         self, unit: Unit, *, preempts: bool = False, reserves: bool = False, has_hold: bool = False
     ) -> Claimant:
-        """What other queues might yield to eviction is not counted: ReclaimWakes sees to that."""
+        """What other queues might yield to eviction is not counted: Retries see to that."""
         plain = super().claimant(unit, preempts=preempts, reserves=reserves, has_hold=has_hold)
         if unit.queue is None:
             return plain

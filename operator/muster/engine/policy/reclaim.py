@@ -110,7 +110,7 @@ class ReclaimRights(EvictionRights):
         lost = size * (max(now - placement.started_at, 0) + 1)
         if charge is None or charge.queue is None or charge.queue is self.leaf:
             return Worth(placement.pod.priority, lost)
-        is_borrowed = not self.standing.balance.is_within_share(charge.queue, _without_amounts(charge.ask))
+        is_borrowed = not self.standing.balance.is_within_share(charge.queue, charge.ask.zeroed())
         return Worth(_BORROWED if is_borrowed else _SHARED, lost)
 
     # A set of victims
@@ -281,7 +281,3 @@ class ReclaimRights(EvictionRights):
             if charge.queue and not charge.is_leaving:
                 groups.setdefault(charge.queue, []).append(charge)
         return groups.values()
-
-
-def _without_amounts(ask: Ask) -> Ask:
-    return Ask(dict.fromkeys(ask.amounts, 0), ask.judged)

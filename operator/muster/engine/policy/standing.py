@@ -156,7 +156,7 @@ class Standings:
 
     def of(self, unit: Unit, leaf: Queue, is_fresh: bool = False) -> Standing:
         """Unless `is_fresh`, it may not show that time has closed a reservation to the unit."""
-        version, known = sum([queue.version for queue in leaf.path]), self._known.get(unit)
+        version, known = leaf.stamp, self._known.get(unit)
         if known and known[0] == version and not is_fresh:
             return known[1]
         pods = unit.pods

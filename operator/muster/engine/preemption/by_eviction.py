@@ -177,7 +177,7 @@ class EvictionClearing(Clearing):
         return candidates
 
     def cost(self, victims: list[Placement], candidates: VictimCandidates | None = None) -> Cost:
-        """kube-scheduler's rules in its order, with the gangs that are broken after the priority rule."""
+        """kube-scheduler's rules in its order, and two for gangs: break the fewest, take the last ranks."""
         going = self._placed_gangs.with_segments(victim for victim in victims if victim.leaves_by is None)
         evicted = sorted(going, key=self._importance)
         if not evicted:
@@ -202,6 +202,7 @@ class EvictionClearing(Clearing):
             len(broken),
             _weight(single) + sum(each.weight for each in wholes.values()),
             len(single) + sum(each.size for each in wholes.values()),
+            -self._placed_gangs.spare_rank(evicted[-1], broken),
             -self._importance(first)[1],
         )
 

@@ -61,17 +61,21 @@ class Evictions:
         self._observer.preemption_attempted(len(victims))
         if victims:
             preemptors = {placement.row: placement.pod for placement in nomination.placements}
-            nomination.evicting(
-                eviction := self._evict(
-                    victims, preemptors, reports(), self._policy.purpose(nomination.unit, victims)
-                )
-            )
-            eviction.is_for_gang = len(nomination.placements) > 1
-            # A lone pod has no dry run when it is bound, and what a plugin or extender does first may matter.
-            if eviction.is_for_gang or nomination.unit.framework.binds_plainly:
-                samples = {each.pod.shape: each for each in nomination.placements}.values()
-                infos = self._cluster.nodes.infos
-                eviction.bindings = [Nominee(each.pod, infos[each.row].name) for each in samples]
+            purpose = self._policy.purpose(nomination.unit, victims)
+            self._tie(self._evict(victims, preemptors, reports(), purpose), nomination)
+
+    def move(
+        self,
+        nomination: Nomination,
+        source: Placement,
+        later: list[Pod],
+        reports: list[ReportPod],
+        purpose: str,
+    ) -> None:
+        """Evict one pod of a plan of moves."""
+        eviction = self._evict([source], {source.row: nomination.placements[0].pod}, reports, purpose)
+        eviction.is_move, eviction.later = True, later
+        self._tie(eviction, nomination)
 
     def restart(self, gang: Gang, members: list[Placement]) -> None:
         """Evict the placed members of a broken gang, so that their controllers make them anew."""
@@ -157,6 +161,17 @@ class Evictions:
             self._binding.must_not_bind(victim.pod.uid, "the pod is being preempted")
         self._decisions.add(decision)
         return decision
+
+    def _tie(self, eviction: Evict, nomination: Nomination) -> None:
+        """Make the eviction depend on the nomination standing, and on admission letting its pods be bound."""
+        nomination.evicting(eviction)
+        eviction.is_for_gang = len(nomination.placements) > 1
+        # A lone pod has no dry run when it is bound, and what a plugin or extender does first may matter.
+        if eviction.is_for_gang or nomination.unit.framework.binds_plainly:
+            samples = {each.pod.shape: each for each in nomination.placements}.values()
+            eviction.bindings = [
+                Nominee(each.pod, self._cluster.nodes.infos[each.row].name) for each in samples
+            ]
 
     def _set_evicted(self, pod: Pod, when: float | None) -> None:
         """A victim that was being bound may have lost its placement since."""

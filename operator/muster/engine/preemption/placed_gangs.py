@@ -9,6 +9,7 @@ from muster.engine.gangs.segments import SegmentKey, segment_of
 from muster.framework.gang import DEFAULT_RULES
 from muster.framework.runtime import Frameworks
 from muster.objects.pod import Pod
+from muster.objects.ranks import rank_of
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
 
@@ -115,6 +116,14 @@ class PlacedGangs:
                 gang if gang in broken else gang.segment(victim)[0] if gang else victim, []
             ).append(victim)
         return list(units.values())
+
+    def spare_rank(self, victim: Placement, broken: Collection[PlacedGang]) -> int:
+        """The rank of a spare member, and otherwise 0. A job that scales down drops its last ranks."""
+        gang = self.of(victim)
+        if gang is None or gang in broken or gang.gang.spec is None:
+            return 0
+        rank = rank_of(victim.pod, gang.gang.spec.rank_label)
+        return rank.number if rank else 0
 
     def losses(self, victims: Iterable[Placement]) -> dict[PlacedGang, list[Placement]]:
         """These victims, which are distinct, by gang."""

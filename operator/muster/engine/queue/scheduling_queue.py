@@ -10,7 +10,8 @@ from muster.engine.observer import Observer
 from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.fair_heap import FairHeap
 from muster.engine.queue.heap import UnitHeap
-from muster.engine.queue.reclaim_wakes import ReclaimWakes
+from muster.engine.queue.retries import Retries
+from muster.engine.queue.rises import Rises
 from muster.engine.queue.share import LoopShares
 from muster.engine.queue.shortfalls import Shortfalls
 from muster.engine.queue.wake_conditions import POD_DETAIL_UPDATE, Changes, WakeConditions
@@ -63,7 +64,9 @@ class SchedulingQueue:
     ) -> None:
         self._policy = policy
         self._shortfalls = shortfalls
-        self._reclaim_wakes = ReclaimWakes[_AlikeUnits](policy, now)
+        self._rises = Rises[_AlikeUnits](policy)
+        self._version = 0
+        self._retries = Retries[_AlikeUnits](lambda: self._version + policy.teams.version, now)
         self._timers = timers
         self._decisions = decisions
         self._observer = observer
@@ -125,10 +128,9 @@ class SchedulingQueue:
             alike.conditions = conditions
             self._shortfalls.remove(alike)
             conditions.find_shortfalls(partial(self._shortfalls.add, alike))
+            (self._retries.add if conditions.misfit.may_take_more else self._retries.remove)(alike)
             if unit.queue:
-                self._reclaim_wakes.add(
-                    alike, unit.queue, conditions.misfit.is_over_limit, conditions.misfit.may_reclaim
-                )
+                self._rises.add(alike, unit.queue, conditions.misfit.is_over_limit)
         else:
             alike.conditions.merge(conditions)
         self._listen(alike)
@@ -170,8 +172,8 @@ class SchedulingQueue:
         may_retry = self._debt < _DEBT_LIMIT
         if may_retry and self._changes:
             self._react()
-        if may_retry and self._reclaim_wakes:
-            self._wake_for_queues()
+        if may_retry and (self._rises or self._retries):
+            self._wake_the_hopeful()
         comes_before = self._policy.comes_before
         # Those who have their room are woken one at a time, since the first may well take it.
         if may_retry and (met := self._shortfalls.first_met()):
@@ -202,11 +204,15 @@ class SchedulingQueue:
         """These nodes may take more than they did. The end of a batch pod is not `lasting`."""
         self._changes.opened(rows, event_name, lasting)
         self._shortfalls.opened(rows)
-        self._reclaim_wakes.nodes_changed()
+        self._version += 1
+
+    def cluster_changed(self) -> None:
+        """In something that may bear on which pods can be evicted or moved."""
+        self._version += 1
 
     def leaves_changed(self, leaves: Collection[Queue]) -> None:
         """The units of these TeamQueues may stand otherwise than they did."""
-        self._reclaim_wakes.leaves_changed(leaves)
+        self._rises.leaves_changed(leaves)
         is_new_epoch = self._policy.begin_epoch()
         for heap in (self._active, self._backoff):
             heap.reconsider(None if is_new_epoch else leaves)
@@ -216,11 +222,13 @@ class SchedulingQueue:
         self._shortfalls.opened(rows)
 
     def announce(self, event: ClusterEvent) -> None:
+        self._version += 1
         if event.name in self._listening:
             self._changes.note(event.name, event)
 
     def announce_detail(self, old: Pod, new: Pod) -> None:
         """A placed pod has changed in something that no built-in plugin reads."""
+        self._version += old.annotations != new.annotations
         if POD_DETAIL_UPDATE in self._listening:
             self._changes.note(POD_DETAIL_UPDATE, ClusterEvent(events.ASSIGNED_POD_UPDATE, old, new))
 
@@ -255,12 +263,14 @@ class SchedulingQueue:
             if event:
                 self._wake_first(alike, event)
 
-    def _wake_for_queues(self) -> None:
-        for alike in self._reclaim_wakes.take_due():
+    def _wake_the_hopeful(self) -> None:
+        for alike in self._rises.take_risen():
             self._wake_first(alike, "TeamQueueUpdate")
-        self._timers.cancel(self._reclaim_wakes)
-        if (due := self._reclaim_wakes.next_due()) is not None:
-            self._timers.set(self._reclaim_wakes, due, lambda: None)
+        for alike in self._retries.take_due():
+            self._wake_first(alike, self._changes.last_opening)
+        self._timers.cancel(self._retries)
+        if (due := self._retries.next_due()) is not None:
+            self._timers.set(self._retries, due, lambda: None)
 
     def _report(self, unit: Unit, error: PluginError) -> None:
         """As in kube-scheduler, a hint that fails counts as a yes."""
@@ -283,7 +293,7 @@ class SchedulingQueue:
         return ((unit, alike.conditions) for alike in self._unschedulable.values() for unit in alike)
 
     def unmet_guarantees(self) -> set[Queue]:
-        return self._reclaim_wakes.guaranteed()
+        return self._rises.guaranteed()
 
     def room_of(self, unit: Unit) -> float | None:
         """How many of the pods that it lacks room for would fit, if it has a shortfall."""
@@ -308,8 +318,11 @@ class SchedulingQueue:
             if isinstance(old, _AlikeUnits) and not old:
                 del self._unschedulable[old.key]
                 self._shortfalls.remove(old)
+                self._retries.remove(old)
+                if not self._retries:
+                    self._timers.cancel(self._retries)
                 if unit.queue:
-                    self._reclaim_wakes.remove(old, unit.queue)
+                    self._rises.remove(old, unit.queue)
                 self._stop_listening(old)
         if place is not None:
             self._places[unit] = place

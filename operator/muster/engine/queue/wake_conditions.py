@@ -96,8 +96,8 @@ class Misfit:
     """Whether room anywhere may help, though its own members could not use it."""
     is_over_limit: bool = False
     """Whether its queue's limit holds it back, so that no room would help."""
-    may_reclaim: bool = False
-    """Whether it may evict in other queues, but found no victims."""
+    may_take_more: bool = False
+    """Whether it may evict in other queues, or have pods moved, and found no way to."""
 
 
 class WakeConditions:

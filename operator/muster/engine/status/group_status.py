@@ -1,6 +1,5 @@
 """How far a gang has come, from its members and from what its last attempt found."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +7,9 @@ from muster.engine.decisions import Condition
 from muster.engine.gangs.gang import Gang
 from muster.engine.gangs.quorum import Census, Headcount
 from muster.engine.holds.hold import Reservation
+from muster.engine.status.messages import partly_bound
 from muster.objects.group import GangSpec, PodGroup, Progress
 from muster.objects.pod import Pod
-from muster.objects.quantity import CPU, describe, is_scalar
 from muster.objects.times import timestamp
 from muster.objects.wire import Json
 
@@ -107,11 +106,7 @@ class GroupStatus:
         if self.condition is None:
             return None
         reason, message, _ = self.condition
-        if census.placed:
-            holding = _holding(census.placed) if self.gang.is_broken else ""
-            message = (
-                f"{len(census.counted)} of {self._spec.min_member} members are bound{holding}; {message}"
-            )
+        message = partly_bound(self.gang, census) + message
         return _Verdict(
             "Scheduling" if self.is_under_way or census.placed else "Pending", False, reason, message
         )
@@ -121,14 +116,3 @@ class GroupStatus:
             return None
         kept = {"since": timestamp(hold.period.since), "nodes": len(hold.rows)}
         return kept | ({"expectedStart": timestamp(hold.expected_start)} if hold.expected_start else {})
-
-
-def _holding(placed: list[Pod]) -> str:
-    """What they take of GPUs and the like, or else of CPU."""
-    totals: Counter[str] = Counter()
-    for pod in placed:
-        totals.update(dict(pod.requests.amounts))
-    names = sorted(filter(is_scalar, totals)) or [CPU] * (CPU in totals)
-    return (
-        f", and hold {', '.join(f'{describe(name, totals[name])} {name}' for name in names)}" if names else ""
-    )

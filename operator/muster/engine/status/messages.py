@@ -1,10 +1,29 @@
-"""The sentences that say what a unit with a hold is waiting for."""
+"""The sentences that say what a unit holds, and what it is waiting for."""
 
+from collections import Counter
+
+from muster.engine.gangs.gang import Gang
+from muster.engine.gangs.quorum import Census
 from muster.engine.holds.hold import Reservation
+from muster.objects.quantity import CPU, describe, is_scalar
 from muster.objects.times import timestamp
 from muster.state.placement import Placement
 
 _NAMED_PODS = 3
+
+
+def partly_bound(gang: Gang, census: Census) -> str:
+    """The start of a message. A broken gang is told what it takes of GPUs and the like, or else of CPU."""
+    if not (census.placed and gang.spec):
+        return ""
+    totals: Counter[str] = Counter()
+    for pod in census.placed if gang.is_broken else ():
+        totals.update(dict(pod.requests.amounts))
+    names = sorted(filter(is_scalar, totals)) or [CPU] * (CPU in totals)
+    held = ", ".join(f"{describe(name, totals[name])} {name}" for name in names)
+    return (
+        f"{len(census.counted)} of {gang.spec.min_member} members are bound{held and ', and hold ' + held}; "
+    )
 
 
 def kept_room(hold: Reservation) -> str:

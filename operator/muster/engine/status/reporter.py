@@ -16,10 +16,12 @@ from muster.engine.gangs.obstacles import GROUP_NOT_FOUND
 from muster.engine.holds.holds import Holds
 from muster.engine.holds.nominations import Nominations
 from muster.engine.pods import PendingPod, PendingPods
+from muster.engine.preemption.by_moving import describe
+from muster.engine.preemption.moves import Moves
 from muster.engine.status import messages
 from muster.engine.status.group_status import GroupStatus
 from muster.engine.timers import Timers
-from muster.engine.unit import GangUnit, Unit
+from muster.engine.unit import GangUnit, GroupUnit, Unit
 from muster.framework.runtime import Frameworks
 from muster.objects.group import PodGroup
 from muster.objects.pod import Pod
@@ -75,6 +77,7 @@ class Reporter:
         gangs: Gangs,
         holds: Holds,
         nominations: Nominations,
+        moves: Moves,
         binding: BindingStage,
         timers: Timers,
         decisions: Decisions,
@@ -86,6 +89,7 @@ class Reporter:
         self._gangs = gangs
         self._holds = holds
         self._nominations = nominations
+        self._moves = moves
         self._binding = binding
         self._timers = timers
         self._decisions = decisions
@@ -116,6 +120,9 @@ class Reporter:
         found = Condition(reason, message)
         if reservation := self._holds.reservation(unit):
             message = f"{message} {messages.kept_room(reservation)}"
+        elif moves := self._moves.made_for(unit):
+            reason = "Preempting" if isinstance(unit, GangUnit) else reason
+            message = f"pods are being moved to make room: {describe(moves, self._cluster.nodes)}."
         elif isinstance(unit, GangUnit) and (nomination := self._holds.nomination(unit)):
             reason, message = "Preempting", messages.awaited_victims(nomination.remaining(self._cluster))
         if overdue := self._nominations.overdue(unit):
@@ -128,6 +135,7 @@ class Reporter:
         if isinstance(unit, GangUnit):
             self.set_gang(unit.gang, Condition(reason, message), unit)
             return
+        message = f"gang {unit.gang.key}: {message}" if isinstance(unit, GroupUnit) else message
         for member in unit.members:
             if member.is_schedulable:
                 self.set(member, Condition(reason, message, self._nominations.node_of(member)))
@@ -268,7 +276,9 @@ class Reporter:
             return
         # A pod that lacks room is Unschedulable, whatever its gang does about that.
         reason = "Unschedulable" if condition.reason == "Preempting" else condition.reason
-        message = f"gang {gang.key}: {condition.message}"
+        # A gang without a group has no other place to say what it holds.
+        bound = messages.partly_bound(gang, gang.census()) if gang.is_broken and not gang.group else ""
+        message = f"gang {gang.key}: {bound}{condition.message}"
         for pending in members:
             if (framework := self._frameworks.get(pending.pod.scheduler_name)) and framework.gang_rules:
                 self.set(pending, Condition(reason, message, self._nominations.node_of(pending)))

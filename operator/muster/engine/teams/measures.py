@@ -30,6 +30,10 @@ class Ask(NamedTuple):
     judged: frozenset[int]
     """The measures that decide its strength: for each resource, a guaranteed type of node if it is on one."""
 
+    def zeroed(self) -> "Ask":
+        """For asking how a queue stands in the same measures, with nothing added."""
+        return Ask(dict.fromkeys(self.amounts, 0), self.judged)
+
 
 NOTHING = Ask({}, frozenset())
 

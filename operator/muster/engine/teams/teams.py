@@ -108,6 +108,11 @@ class Teams(Index):
             dict.fromkeys((*changed, *reshared, *(leaf for each in relieved for leaf in each.leaves)))
         )
 
+    @property
+    def version(self) -> int:
+        """It changes whenever other pods than before may be evictable."""
+        return self.books.usage.version if self.books else 0
+
     def past_usage(self, name: str) -> PastUsage:
         return self._past[name]
 

@@ -44,6 +44,11 @@ class Queue:
         self.share = [0] * len(measures)
         """Rounded down, which changes no comparison with a usage."""
 
+    @property
+    def stamp(self) -> int:
+        """Its version, and those of its ancestors, as one rising number."""
+        return sum([each.version for each in self.path])
+
     def __str__(self) -> str:
         return self.name
 
