@@ -56,8 +56,8 @@ def test_a_job_is_preempted_whole_starts_again_whole_and_completes(cluster, must
 
     cluster.create(pod("urgent", cpu="500m", priority_class="high", restartPolicy="Never"))
     cluster.wait_bound("urgent")
-    preempted = cluster.wait(lambda: len(events := cluster.events(reason="Preempted")) == 4 and events)
-    assert {each["regarding"]["name"] for each in preempted} == set(first_run)
+    preempted = cluster.wait(lambda: len(events := cluster.events(reason="Preempted")) == 5 and events)
+    assert {each["regarding"]["name"] for each in preempted} == {*first_run, "train"}
     assert gang_status(cluster, "train", scheduled=0, running=0)["phase"] == "Pending"
     gang_status(cluster, "train", "3 of 4 members fit", phase="Pending", members=4)
     assert cluster.placements(labels=of_job("train")).keys() <= set(first_run)

@@ -83,7 +83,7 @@ def test_a_nomination_holds_the_room_as_it_frees(cluster):
     assert cluster.status("Pod", "urgent")["nominatedNodeName"] == "a"
 
     cluster.delete("Pod", "quick")
-    refusal(cluster, pod("opportunist", cpu="2"), saying="Insufficient cpu")
+    refusal(cluster, pod("opportunist", cpu="2"), saying="is kept for pod default/urgent")
     cluster.delete("Pod", "slow")
     assert cluster.wait_bound("urgent") == "a"
     assert cluster.placements() == {"urgent": "a"}
@@ -106,7 +106,8 @@ def test_a_victim_is_marked_told_and_given_its_grace_period(cluster, kubelet):
     urgent = cluster.create(pod("urgent", cpu="4", priority_class="high"))
 
     [event] = cluster.wait(lambda: cluster.events("low", "Preempted"))
-    assert event["note"] == f"Preempted by pod {urgent['metadata']['uid']} on node a"
+    uid = urgent["metadata"]["uid"]
+    assert event["note"] == f"Preempted by pod {uid} on node a, to accommodate pod default/urgent"
     victim = cluster.get("Pod", "low")
     assert victim["metadata"]["deletionGracePeriodSeconds"] == 600
     conditions = {each["type"]: each for each in victim["status"]["conditions"]}
