@@ -43,9 +43,8 @@ def extended_muster(start_muster, tmp_path):
 
 
 def test_on_a_bare_api_server_the_crds_are_all_that_it_needs(cluster, start_muster):
-    for name in ("schedulingprofiles", "podgroups"):
-        cluster.delete(CRDS, f"{name}.scheduling.muster.dev")
-    cluster.delete(CRDS, "podgroups.scheduling.x-k8s.io")
+    for each in cluster.list(CRDS):
+        cluster.delete(CRDS, each["metadata"]["name"])
     cluster.wait(lambda: not cluster.list(CRDS))
     line = last_words(start_muster(kubeconfig=cluster.kubeconfig))
     assert line.endswith(".scheduling.muster.dev is not installed; run `kubectl apply -k crds`")
