@@ -11,7 +11,7 @@ import yaml
 from e2e.harness.drill import drill as drill
 from e2e.harness.drill import full_cluster, gang, members
 from e2e.harness.identity import NAMESPACE, request_token
-from tests.builders import pod, profile
+from tests.builders import GPU, pod, profile, team_queue
 
 ROOT = Path(__file__).parent.parent
 COMPONENTS = ROOT / "manifests" / "components"
@@ -27,6 +27,7 @@ UNKNOWN_PLUGIN = {"score": {"enabled": [{"name": "Unknown"}]}}
 def busy(cluster, kubelet, drill):
     """The endpoint of a replica that has preempted for a gang of 2, and has another gang of 9 waiting."""
     cluster.create(*full_cluster(3), profile("batch"), profile("bad", plugins=UNKNOWN_PLUGIN))
+    cluster.create(team_queue("vision", 2, 4), team_queue("orphan", parent="missing"))
     cluster.create(*gang("urgent", 2, priority_class="high"))
     endpoint = drill.start().endpoint
     cluster.wait_bound(*members("urgent", 2))
@@ -97,6 +98,11 @@ def test_the_values_tell_what_happened(cluster, busy):
         ("muster_gangs_partly_bound", {}, 0),
         ("muster_profile_ready", {"profile": "batch"}, 1),
         ("muster_profile_ready", {"profile": "bad"}, 0),
+        ("muster_queue_guaranteed", {"queue": "vision", "resource": GPU}, 2),
+        ("muster_queue_limit", {"queue": "vision", "resource": GPU}, 4),
+        ("muster_queue_waiting", {"queue": "default"}, 1),
+        ("muster_queue_ready", {"queue": "vision"}, 1),
+        ("muster_queue_ready", {"queue": "orphan"}, 0),
         ("muster_profile_reloads_total", {"result": "invalid"}, 1),
     ]
 

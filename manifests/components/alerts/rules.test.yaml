@@ -142,3 +142,28 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{labels: '{alertname="MusterGangWaitingLong"}', value: 1}]
+
+  - name: one guarantee stays unmet, one is met after 20 minutes, and one is unmet only on the standby
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'muster_queue_guarantee_unmet{job="muster", instance="a", queue="vision"}', values: 1+0x60}
+      - {series: 'muster_queue_guarantee_unmet{job="muster", instance="a", queue="speech"}', values: 1+0x20 0+0x40}
+      - {series: 'muster_queue_guarantee_unmet{job="muster", instance="b", queue="speech"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 29m, exp_samples: []}
+      - expr: *firing
+        eval_time: 31m
+        exp_samples: [{labels: '{alertname="MusterGuaranteeUnmet"}', value: 1}]
+
+  - name: an edit to a queue is refused
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'muster_queue_ready{job="muster", instance="a", queue="vision"}', values: 0+0x60}
+      - {series: 'muster_queue_ready{job="muster", instance="a", queue="speech"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: [{labels: '{alertname="MusterQueueNotReady"}', value: 1}]

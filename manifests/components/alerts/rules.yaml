@@ -56,6 +56,28 @@ spec:
           annotations:
             summary: The latest generation of the SchedulingProfile {{ $labels.profile }} is not in force.
 
+        - alert: MusterQueueNotReady
+          expr: |
+            max by (queue) (
+              muster_queue_ready{job="muster"}
+              and on (instance) leader_election_master_status{job="muster"} == 1
+            ) == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The latest generation of the TeamQueue {{ $labels.queue }} is not in force.
+
+        - alert: MusterGuaranteeUnmet
+          expr: |
+            max by (queue) (
+              muster_queue_guarantee_unmet{job="muster"}
+              and on (instance) leader_election_master_status{job="muster"} == 1
+            ) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Work in the TeamQueue {{ $labels.queue }} is within a guarantee, and still waits.
+
         - alert: MusterGangPartlyBound
           expr: |
             max(

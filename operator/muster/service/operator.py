@@ -99,7 +99,7 @@ class Operator:
         )
         self._leadership = Leadership(options, metrics.registry, lambda: self._loop.heartbeat)
         client.may_write = self._leadership.may_write
-        metrics.registry.register(Gauges(scheduler, writer, lambda: self._loop.is_leading))
+        metrics.registry.register(Gauges(scheduler, queues, writer, lambda: self._loop.is_leading))
         self._informers = sources.informers(core, client, self._profiles, self._queues)
         self._reflectors = sources.reflectors(core, client)
         self._is_elected = options.election.leader_elect

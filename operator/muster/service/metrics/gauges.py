@@ -11,21 +11,35 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from muster.api.teamqueue import QUEUE_LIMIT_REACHED, QUEUE_NOT_ALLOWED, QUEUE_NOT_FOUND
 from muster.engine import Scheduler
 from muster.kube.writer import Precedence, Writer
 from muster.objects.pod import Pod
 from muster.objects.quantity import CPU, MEMORY, PODS
+from muster.reconcile.team_queues import TeamQueues
+from muster.service.metrics.queues import queue_gauges
 
 _PATIENCE_SECONDS = 0.5
-_USUAL_REASONS = ("Unschedulable", "Preempting", "WaitingForMembers", "PodGroupNotFound")
+_USUAL_REASONS = (
+    "Unschedulable",
+    "Preempting",
+    "WaitingForMembers",
+    "PodGroupNotFound",
+    QUEUE_LIMIT_REACHED,
+    QUEUE_NOT_FOUND,
+    QUEUE_NOT_ALLOWED,
+)
 _USUAL_RESOURCES = (CPU, MEMORY, PODS)
 
 
 class Gauges(Collector):
     """Scrapes come on another thread. If the engine's is too busy to answer, the last reading stands."""
 
-    def __init__(self, scheduler: Scheduler, writer: Writer, is_leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, scheduler: Scheduler, queues: TeamQueues, writer: Writer, is_leading: Callable[[], bool]
+    ) -> None:
         self._scheduler = scheduler
+        self._queues = queues
         self._writer = writer
         self._is_leading = is_leading
         self._loop = asyncio.get_running_loop()
@@ -102,6 +116,8 @@ class Gauges(Collector):
             "Nodes on which room is kept.",
             {(): len({node for hold in kept for _, node in hold.pods})},
         )
+
+        yield from queue_gauges(view.queues(), self._queues.declared)
 
         backlog = {each.name.lower(): self._writer.backlog(each) for each in Precedence}
         yield _gauge(
