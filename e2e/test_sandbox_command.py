@@ -147,6 +147,10 @@ def test_the_demo_tells_its_story(scratch):
         "Pending 6 x train",
         "Scheduled=True",
         "2 pods made way. 6 of the gang's 6 are still running",
+        "queue speech takes back what it is guaranteed",
+        "teamqueue/vision: guaranteed=8 used=10 share=10",
+        "teamqueue/speech: guaranteed=8 used=6 share=6",
+        "Pending 3 x vision",
     ]
     assert re.search(".*".join(map(re.escape, beats)), " ".join(done.stdout.split())), done.stdout
     assert not list(scratch.iterdir())

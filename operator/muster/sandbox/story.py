@@ -1,9 +1,9 @@
-"""The demo's four scenes. Every outcome that they report is read back from the API server."""
+"""The demo's five scenes. Every outcome that they report is read back from the API server."""
 
 from typing import Any
 
-from muster.api.names import API_VERSION, POD_GROUP_LABEL
-from muster.kube.resources import EVENTS, PODS
+from muster.api.names import API_VERSION, POD_GROUP_LABEL, QUEUE_LABEL
+from muster.kube.resources import EVENTS, JOBS, PODS
 from muster.sandbox import lifecycle
 from muster.sandbox.drawing import node_of
 from muster.sandbox.narrator import NAMESPACE, Narrator
@@ -22,6 +22,7 @@ async def tell(narrator: Narrator) -> None:
         a_bad_edit_is_refused,
         a_gang_starts_whole,
         urgent_work_preempts,
+        a_team_takes_back_its_gpus,
     ):
         await scene(narrator)
     narrator.heading("That was a real API server. For one of your own to try things on: muster sandbox")
@@ -102,6 +103,53 @@ async def urgent_work_preempts(narrator: Narrator) -> None:
     narrator.say(
         f"{len(victims)} pods made way. {len(survivors)} of the gang's {GANG_SIZE} are still running."
     )
+    await narrator.draw()
+
+
+async def a_team_takes_back_its_gpus(narrator: Narrator) -> None:
+    narrator.heading("5. One team borrows idle GPUs, and gives them back when their owner returns")
+    narrator.say("Clear the cluster, and guarantee 8 GPUs each to the TeamQueues vision and speech.")
+    await narrator.client.request(
+        "DELETE", JOBS.path(NAMESPACE, "train"), {"propagationPolicy": "Background"}
+    )
+    for app in ("train", "web", "urgent"):
+        await _remove(narrator, app)
+    spec = {"namespaces": [NAMESPACE], "resources": [{"name": GPU, "guaranteed": 8}]}
+    queues = [_manifest(API_VERSION, "TeamQueue", team, spec=spec) for team in ("vision", "speech")]
+    await narrator.apply(*queues)
+
+    async def submit(team: str, count: int) -> None:
+        template = _template(team, 2)
+        template["metadata"]["labels"][QUEUE_LABEL] = team
+        spec = {"replicas": count, "selector": {"matchLabels": {"app": team}}, "template": template}
+        await narrator.apply(_manifest("apps/v1", "Deployment", team, spec=spec))
+        await _running(narrator, team, count)
+
+    narrator.say("speech is idle, so vision gets all 16 that it asks for.")
+    await submit("vision", 8)
+    await narrator.draw()
+    narrator.say("speech asks for 6, at the same priority.")
+    await submit("speech", 3)
+
+    async def notice() -> Manifest | None:
+        events = await narrator.client.list(EVENTS, NAMESPACE, params={"fieldSelector": "reason=Preempted"})
+        return next((each for each in events if each["regarding"]["name"].startswith("vision")), None)
+
+    event = await narrator.until("a victim's Event", notice)
+    narrator.quote(f"pod/{event['regarding']['name']}", event["note"])
+
+    async def counted() -> list[Manifest] | None:
+        stored = [await narrator.read(each) for each in queues]
+        used = [entry["used"] for each in stored for entry in each["status"].get("resources", ())]
+        return stored if used == ["10", "6"] else None
+
+    for queue in await narrator.until("the queues' statuses", counted):
+        words = "guaranteed={guaranteed}  used={used}  share={share}".format(
+            **queue["status"]["resources"][0]
+        )
+        narrator.quote(
+            f"teamqueue/{queue['metadata']['name']}", f"{words}  waiting={queue['status']['waiting']}"
+        )
     await narrator.draw()
 
 
