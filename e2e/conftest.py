@@ -6,7 +6,7 @@
 
 Fixtures. Only what a test names is running during it.
 
-    cluster               the API, as below. It has the three CRDs and muster's RBAC, and no nodes
+    cluster               the API, as below. It has the four CRDs and muster's RBAC, and no nodes
     muster                a ready `muster run` under the shipped ServiceAccount. Consecutive tests share it,
                           so prefer it, keep such tests together, and do not signal it
     start_muster          start_muster(*flags, kubeconfig=None, env=None): a process of the test's own. It
@@ -21,7 +21,7 @@ Fixtures. Only what a test names is running during it.
                           workspace.spawn(name, command)
 
 A process has pid, running, returncode, logs(), signal(number), terminate() -> exit code, kill(), wait().
-The schedulers' logs and the cluster's pods, groups, profiles and Events are shown when a test fails.
+The schedulers' logs and the cluster's pods, groups, profiles, queues and Events are shown on failure.
 
 `cluster` takes and gives dicts, and raises muster.kube.errors.ApiError. A kind is a name such as "Pod" or
 a muster.kube.resources.Resource. The namespace is "default" unless given; `list` covers all.
