@@ -2,6 +2,7 @@
 
 import csv
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,9 +11,10 @@ from typing import Any
 
 from benchmarks import measurements
 from benchmarks.production import production
-from benchmarks.scene import Replicas, Scene, manifest, node, node_name, nodes, pod
+from benchmarks.scene import BACKGROUND, BACKLOG, Replicas, Scene, manifest, node, node_name, nodes, pod
+from muster.api.names import API_VERSION, QUEUE_LABEL
 from muster.errors import UserError
-from muster.sandbox.nodes import GPU_DRIVER, HOSTNAME, RACK, ZONE, Manifest, gpu_class, gpu_slice
+from muster.sandbox.nodes import GPU, GPU_DRIVER, HOSTNAME, RACK, ZONE, Manifest, gpu_class, gpu_slice
 
 GROUP = "scheduling.x-k8s.io/pod-group"
 MUSTERS = ("muster", "baseline")
@@ -181,6 +183,48 @@ def completions(inputs: Inputs) -> Scene:
     return busy_gpus(inputs.scaled(500), inputs.scaled(2000), inputs.scaled(100))
 
 
+def queue_tree(leaf_count: int, resource: str, guaranteed: int) -> list[Manifest]:
+    """Ten leaves to a department, and nine departments to a division. Each leaf is `guaranteed` so much."""
+    promised: Counter[tuple[str, str | None]] = Counter()
+    for i in range(leaf_count):
+        path = (f"team-{i}", f"department-{i // 10}", f"division-{i // 90}")
+        promised.update(dict.fromkeys(zip(path, (*path[1:], None), strict=True), guaranteed))
+    queues = []
+    for (name, parent), amount in promised.items():
+        spec: dict[str, Any] = {"resources": [{"name": resource, "guaranteed": amount}]}
+        spec |= {"parent": parent} if parent else {}
+        spec |= {"namespaces": [BACKLOG, BACKGROUND]} if name.startswith("team") else {}
+        queues.append(manifest(API_VERSION, "TeamQueue", name, None, spec=spec))
+    return queues
+
+
+def in_leaf(model: Manifest, index: int) -> Manifest:
+    labels = model["metadata"]["labels"] | {QUEUE_LABEL: f"team-{index}"}
+    return model | {"metadata": model["metadata"] | {"labels": labels}}
+
+
+def basic_queues(inputs: Inputs) -> Scene:
+    """Half of the CPU is guaranteed."""
+    scene, leaves = basic(inputs), inputs.scaled(900)
+    queues = queue_tree(leaves, "cpu", 2 * len(scene.objects) // leaves)
+    return Scene([*scene.objects, *queues], [in_leaf(each, i % leaves) for i, each in enumerate(scene.pods)])
+
+
+def completions_queues(inputs: Inputs) -> Scene:
+    """Every leaf runs its guarantee or one pod more, and has pods waiting."""
+    scene, leaves = completions(inputs), inputs.scaled(900)
+    [every] = scene.running
+    running = [Replicas(f"job-{i}", in_leaf(every.model, i), every.nodes[i::leaves]) for i in range(leaves)]
+    return Scene(
+        [*scene.objects, *queue_tree(leaves, GPU, len(every.nodes) // leaves)],
+        [in_leaf(each, i % leaves) for i, each in enumerate(scene.pods)],
+        running,
+        completing={
+            running[i % leaves].name(i // leaves): every.nodes[i] for i in range(len(scene.completing))
+        },
+    )
+
+
 def gang_completions(inputs: Inputs) -> Scene:
     """The gangs need whole nodes, and have room kept for them from the start."""
     node_count = inputs.scaled(100)
@@ -234,6 +278,9 @@ class Workload:
 
 WORKLOADS = {
     "basic": Workload("identical pods", basic, contenders=(*EVERY_SCHEDULER, "ceiling")),
+    "basic-queues": Workload(
+        "the same, spread over 1,000 TeamQueues in three levels", basic_queues, contenders=MUSTERS
+    ),
     "distinct": Workload("no two pods with the same requests", distinct),
     "trace": Workload("the Alibaba trace's nodes and first 5,000 pods", trace, measurements.drain_what_fits),
     "gangs": Workload("50 gangs of 100, which kube-scheduler takes as lone pods", gangs),
@@ -253,6 +300,12 @@ WORKLOADS = {
         "500 full nodes of 8 GPUs; 2,000 pods in 200 shapes wait; 5 pods end a second",
         completions,
         partial(measurements.completions, per_second=5, each_is_refilled=True),
+    ),
+    "completions-queues": Workload(
+        "the same, spread over 1,000 TeamQueues in three levels",
+        completions_queues,
+        partial(measurements.completions, per_second=5, each_is_refilled=True),
+        MUSTERS,
     ),
     "gang-completions": Workload(
         "100 such nodes; 50 gangs of 2 to 32 and 500 pods wait; 1 pod ends a second",
