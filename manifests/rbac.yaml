@@ -40,6 +40,10 @@ rules:
     resources: [pods/binding]
     verbs: [create]
   - apiGroups: [""]
+    # Only for Defragmentation in Move mode.
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [events.k8s.io]

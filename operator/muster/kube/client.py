@@ -76,8 +76,12 @@ class Client:
         content_type: str = JSON,
         timeout: float = 30.0,
         accept: str = JSON,
+        is_final: Callable[[ApiError], bool] | None = None,
     ) -> bytes:
-        """`path` must be quoted, as Resource.path does. `body` is bytes, or anything that msgspec encodes."""
+        """`path` must be quoted, as Resource.path does. `body` is bytes, or anything that msgspec encodes.
+
+        `is_final` tells the 429s that are an answer from those that are throttling.
+        """
         target = f"{path}?{urlencode(params)}" if params else path
         if not isinstance(body, bytes):
             body = b"" if body is None else msgspec.json.encode(body)
@@ -93,7 +97,7 @@ class Client:
             if reply.status < 300:
                 return reply.body
             error = ApiError.from_reply(reply.status, reply.body, reply.retry_after)
-            if reply.status == 429 and attempts < _THROTTLED_ATTEMPTS:
+            if reply.status == 429 and attempts < _THROTTLED_ATTEMPTS and not (is_final and is_final(error)):
                 # The server queues a scheduler's requests by namespace, so all of this one's hold off.
                 pause = min(error.retry_after or 1.0, _MAX_RETRY_AFTER)
                 self._throttled_until[_namespace_in(path)] = time.monotonic() + pause

@@ -1,17 +1,23 @@
-"""Asks admission beforehand, by dry runs, whether a preemption could be carried through."""
+"""Asks admission beforehand, by dry runs, whether a preemption or a move could be carried through."""
 
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 
 from muster.kube.client import METADATA_ONLY, Client
-from muster.kube.errors import ApiError, is_transient
+from muster.kube.errors import ApiError, KubeError, is_transient
 from muster.kube.resources import PODS
 from muster.objects.pod import Pod
-from muster.service.requests import persistently, post_binding
+from muster.service.requests import persistently, post_binding, reread
 
 _TRUSTED_SECONDS = 30.0
 _MAX_TRUSTED = 4096
+_VETOES = ("disruption budget", "PodDisruptionBudget", "denied the request")
+"""The API server's words for a spent budget (429), a pod under two budgets (500), and a webhook's no."""
+
+
+class EvictionRefused(KubeError):
+    """A disruption budget, admission or RBAC has said no to an Eviction."""
 
 
 class DryRuns:
@@ -61,6 +67,45 @@ async def delete_pod(client: Client, pod: Pod, dry_run: bool = False) -> None:
     except ApiError as error:
         if error.status not in (404, 409):
             raise
+
+
+async def evict_pod(client: Client, pod: Pod, dry_run: bool = False) -> None:
+    """Post an Eviction. It is no failure if the pod is gone already. A refusal is never retried."""
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run},
+    }
+    path, query = PODS.path(pod.namespace, pod.name, "eviction"), {"dryRun": "All"} if dry_run else None
+
+    async def post() -> None:
+        try:
+            await client.request("POST", path, body, query, is_final=_is_veto)
+        except ApiError as error:
+            if lacks_right(error):
+                raise EvictionRefused(
+                    "muster lacks the right to create pods/eviction; apply manifests/rbac.yaml"
+                ) from error
+            if _is_veto(error) or (is_refusal(error) and error.status not in (404, 409)):
+                raise EvictionRefused(f"the eviction of {pod.key} was refused: {error}") from error
+            raise
+
+    try:
+        await persistently(post)
+    except ApiError as error:
+        # A conflict may also be over the budget's status, and then the pod is still there.
+        if error.status not in (404, 409) or await reread(client, pod):
+            raise
+
+
+def lacks_right(error: ApiError) -> bool:
+    """Whether RBAC does not let muster evict."""
+    return error.status == 403 and 'cannot create resource "pods/eviction"' in error.message
+
+
+def _is_veto(error: ApiError) -> bool:
+    return any(each in error.message for each in _VETOES)
 
 
 def is_refusal(error: ApiError) -> bool:

@@ -14,7 +14,7 @@ from muster.objects.dialects.table import gang_key
 from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
 from muster.service.core import Core, failure_of
-from muster.service.execute.admission import DryRuns, delete_pod, is_refusal
+from muster.service.execute.admission import DryRuns, EvictionRefused, delete_pod, evict_pod, is_refusal
 from muster.service.execute.statuses import StatusWriter, patch_pod_status
 from muster.service.requests import persistently, reread
 
@@ -32,18 +32,56 @@ class Evictor:
         self._dry_runs = DryRuns(client)
 
     def submit(self, evict: Evict) -> None:
+        if evict.is_move:
+            log.info("Evicting %s %s", evict.victims[0].pod.key, evict.purpose)
+            self._core.spawn(self._move(evict), f"move {evict.victims[0].pod.key}")
+            return
         victims = ", ".join(victim.pod.key for victim in evict.victims[:10])
         log.info("Preempting %d for %s: %s", len(evict.victims), evict.victims[0].preemptor.key, victims)
         self._core.spawn(self._evict(evict), f"preempt for {evict.victims[0].preemptor.key}")
 
-    async def _evict(self, evict: Evict) -> None:
-        survivors, refused = evict.victims, list[Pod]()
+    async def _prepare(self, evict: Evict) -> list[tuple[object, str]]:
+        """Store the nominations, and try the Bindings as dry runs. Returns the failures."""
         failures: list[tuple[object, str]] = []
         failures += await self._each(partial(self._nominate, evict), evict.nominations)
         if not (failures or evict.obsolete):
             failures += await self._each(
                 lambda each: self._dry_runs.bind(*each), self._untried(evict, "bind", evict.bindings)
             )
+        return failures
+
+    async def _move(self, evict: Evict) -> None:
+        """The victim is not marked: a successor would delete a marked pod, whatever its budget said."""
+        (victim,), refused = evict.victims, list[Pod]()
+
+        async def post(dry_run: bool, each: Victim) -> None:
+            try:
+                await evict_pod(self._client, each.pod, dry_run)
+            except EvictionRefused:
+                refused.append(each.pod)
+                raise
+
+        failures = await self._prepare(evict)
+        if not (failures or evict.obsolete):
+            everyone = [victim, *(Victim(pod, pod.node_name, victim.preemptor) for pod in evict.later)]
+            failures += await self._each(partial(post, True), everyone)
+        if not (failures or evict.obsolete):
+            failures += await self._each(partial(post, False), [victim])
+            if not failures:
+                note, related = f"Evicted from node {victim.node_name} {evict.purpose}", victim.preemptor
+                self._statuses.record(
+                    Event(victim.pod, "Normal", "Moved", "Moving", note, related.scheduler_name, related)
+                )
+                return
+        message = f"moving pods failed: {failures[0][1]}" if failures else None
+        if failures:
+            self._dry_runs.forget()
+            log.warning("The move of %s failed: %s", victim.pod.key, failures[0][1])
+        self._core.tell(self._core.scheduler.eviction_failed, [victim.pod], message, refused)
+
+    async def _evict(self, evict: Evict) -> None:
+        survivors, refused = evict.victims, list[Pod]()
+        failures = await self._prepare(evict)
         if not (failures or evict.obsolete):
             failures += await self._each(
                 partial(self._try_deleting, refused), self._untried(evict, "delete", evict.victims)
