@@ -104,7 +104,7 @@ def running_by(cluster, count, label):
 def test_each_ring_of_the_stateful_set_is_bound_whole_in_one_rack(cluster):
     add_racks(cluster, a=10, b=8, c=4)
     apply(cluster, "gangs/statefulset.yaml")
-    cluster.wait_unschedulable("rings-8", saying="the 3 members of this segment do not fit")
+    cluster.wait_unschedulable("rings-8", saying="the segment of ranks 6 to 8 does not fit")
     assert "".join(running_by(cluster, 6, "apps.kubernetes.io/pod-index")) in ("aaabbb", "bbbaaa")
     assert sorted(cluster.placements()) == [f"rings-{rank}" for rank in range(6)]
 

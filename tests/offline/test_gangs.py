@@ -86,7 +86,7 @@ RACKS = [node(name, rack=name[0]) for name in ("x0", "x1", "y0", "z0")]
 def test_a_segment_that_fits_and_a_spare_one_that_does_not_are_both_shown():
     finding = about("sts/s", *RACKS, rings(4))
     assert [outcome for outcome, _ in outcomes(finding)] == ["Fits", "Fits", "Pending", "Pending"]
-    assert f"the 2 members of this segment do not fit within one {RACK}" in finding.pods[2].message
+    assert f"the segment of ranks 2 to 3 does not fit within one {RACK}" in finding.pods[2].message
     bound, spare = finding.surveys
     assert (bound.domains, {each.node for each in bound.best}) == ({RACK: "x"}, {"x0", "x1"})
     assert (spare.pod, spare.feasible, spare.best) == ("default/s-2", 2, [])
