@@ -15,7 +15,7 @@ from muster.offline.cluster.live import read_cluster
 from muster.offline.cluster.scenario import compose
 from muster.offline.explain.explanation import explain
 from muster.offline.explain.subjects import brought_by, finder
-from tests.builders import deployment, job, manifest, node, pod, pod_group, stateful_set
+from tests.builders import deployment, job, manifest, node, pod, pod_group, stateful_set, team_queue
 from tests.offline.scenes import documents
 
 
@@ -96,6 +96,21 @@ def test_a_gang_is_explained_in_the_schedulers_own_words(cluster, muster):
     assert after["shortfall"] == before.shortfall
 
 
+def test_a_pod_at_its_queues_limit_is_explained_live_and_from_a_dump(cluster, muster, tmp_path):
+    cluster.create(node("a", gpus=8), team_queue("lab", 2, 2, namespaces=["default"]))
+    cluster.wait(lambda: cluster.condition("TeamQueue", "lab", "Ready")["status"] == "True")
+    cluster.create(pod("first", gpus=2))
+    cluster.wait_bound("first")
+    cluster.create(pod("second", gpus=1))
+    told = cluster.wait(lambda: cluster.condition("Pod", "second", "PodScheduled").get("message"))
+    (dump := tmp_path / "dump.yaml").write_text(cluster.kubectl("get", "nodes,pods,tq", "-A", "-o", "yaml"))
+    for source in (("--kubeconfig", cluster.kubeconfig), ("--dump", dump)):
+        [finding] = json.loads(run("pod/second", *source, "-o", "json").stdout)["findings"]
+        [verdict], [standing] = finding["pods"], finding["queues"]
+        assert (verdict["reason"], verdict["message"]) == ("QueueLimitReached", told)
+        assert (standing["queue"], standing["place"], standing["usage"][0]["used"]) == ("lab", 1, 2)
+
+
 def test_it_says_what_the_user_may_not_read(cluster, control_plane):
     def grant(kind, resource, namespace=None):
         api = "rbac.authorization.k8s.io"
@@ -121,6 +136,7 @@ def test_it_says_what_the_user_may_not_read(cluster, control_plane):
     assert "You may list pods only in the namespace default" in output
     assert "You may not list schedulingprofiles.scheduling.muster.dev" in output
     assert "jobs.batch" in output
+    assert "teamqueues.scheduling.muster.dev" in output
     assert cluster.get("Pod", "web") == before
 
 

@@ -11,7 +11,10 @@ from muster.cli import options
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
+from muster.objects.quantity import describe
+from muster.objects.team_queue import Measure
 from muster.offline.explain.explanation import Finding, Verdict, explain
+from muster.offline.explain.queues import Standing, Usage
 from muster.offline.explain.subjects import brought_by, finder
 from muster.offline.explain.survey import Survey
 
@@ -93,11 +96,15 @@ def _print_finding(finding: Finding) -> None:
     table([[message.removeprefix(f"{finding.subject}: ")] for message in messages], "<")
     if len(pods) > 1 and any(pod.node for pod in pods):
         _print_list("Pods", [[pod.pod, _PHRASES[pod.outcome][0] + _where(pod)] for pod in pods])
+    for standing in finding.queues:
+        _print_standing(standing)
     if finding.victims:
         rows = [
             [
                 each.pod,
-                f"on {each.node}, priority {each.priority}{', already leaving' * each.already_leaving}",
+                f"on {each.node}, priority {each.priority}"
+                + f", queue {each.queue}" * bool(each.queue)
+                + ", already leaving" * each.already_leaving,
             ]
             for each in finding.victims
         ]
@@ -117,6 +124,30 @@ def _print_list(title: str, rows: list[list[str]]) -> None:
     table(rows[:_LISTED], "<<")
     if len(rows) > _LISTED:
         say(f"  and {len(rows) - _LISTED} more; -o json lists them all")
+
+
+def _print_standing(standing: Standing) -> None:
+    place = f": number {standing.place} of {standing.waiting} in line" if standing.place else ""
+    start = f", expected to start at {standing.expected_start}" if standing.expected_start else ""
+    heading(f"Queue {standing.queue}{place}{start}")
+    if not standing.usage:
+        say("  It requests nothing that queues count.")
+        return
+    _print_usage(standing.usage)
+    if standing.borrowers:
+        heading("Borrowing")
+        _print_usage(standing.borrowers[:_LISTED])
+    if len(standing.borrowers) > _LISTED:
+        say(f"  and {len(standing.borrowers) - _LISTED} more; -o json lists them all")
+
+
+def _print_usage(usage: list[Usage]) -> None:
+    rows = [["", "", "used", "guaranteed", "share", "limit", "pending"]]
+    for each in usage:
+        amounts = (each.used, each.guaranteed, each.share, each.limit, each.pending)
+        texts = ("-" if amount is None else describe(each.resource, amount) for amount in amounts)
+        rows.append([each.queue, str(Measure(each.resource, tuple(each.node_selector.items()))), *texts])
+    table(rows, "<<>>>>>")
 
 
 def _print_survey(survey: Survey, whose: str) -> None:

@@ -16,11 +16,14 @@ from muster.cli import options, terminal
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
-from muster.offline.simulate.figures import duration, figures, pending_by_cause
+from muster.offline.cluster.scenario import Scenario
+from muster.offline.queue_sets import is_team_queue
+from muster.offline.simulate.figures import duration, figures, pending_by_cause, team_table
 from muster.offline.simulate.report import render
 from muster.offline.simulate.results import Comparison, Run
 from muster.offline.simulate.simulation import Progress, simulate
 
+_NONE, _CURRENT = "none", "current"
 _LISTED = 20
 _PACE_FROM_DECISIONS = 1000
 _REDRAW_SECONDS = 0.1
@@ -35,6 +38,13 @@ def command(
         list[str] | None,
         typer.Option("--profile", metavar="NAME", help="Schedule every pod with this. Repeat it to compare."),
     ] = None,
+    queues: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help=f"Use only these TeamQueues; or {_NONE}; or {_CURRENT}. Repeat it to compare.",
+        ),
+    ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Stop after this much virtual time, such as 90m.")
     ] = None,
@@ -46,9 +56,9 @@ def command(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Schedule workloads in virtual time, and compare profiles on them.
+    """Schedule workloads in virtual time, and compare profiles or queues on them.
 
-    The input is nodes, workloads and profiles from files, on top of the cluster if --live is given.
+    The input is nodes, workloads, profiles and queues from files, on top of the cluster with --live.
     Nothing is written to the cluster.
     """
     paths = [*(files or ()), *(more_files or ())]
@@ -59,9 +69,10 @@ def command(
     limit = None if until is None else _seconds(until)
     release = options.release(kubernetes_version)
     scenario, _ = gather(read(paths), live, kubeconfig, context, namespace, release)
+    queue_sets = _queue_sets(scenario, queues or [])
     began = time.process_time()
     with _progress() as advance:
-        comparison = simulate(scenario, profiles or (), seed, limit, advance)
+        comparison = simulate(scenario, profiles or (), seed, limit, advance, queue_sets)
     spent, decisions = time.process_time() - began, sum(run.summary.decisions for run in comparison.runs)
     if report:
         try:
@@ -75,6 +86,20 @@ def command(
     if decisions >= _PACE_FROM_DECISIONS:
         pace = f"{decisions:,} decisions in {spent:.1f} s of CPU time: {decisions / spent:,.0f} a second"
         say(text(pace, "dim"), to=terminal.stderr)
+
+
+def _queue_sets(scenario: Scenario, sources: list[str]) -> dict[str, Scenario]:
+    """Each is named after its file, or after its whole path if two files have one name."""
+    stems = {source: Path(source).stem or source for source in sources}
+    are_distinct = len(set(stems.values())) == len(stems)
+    sets = {}
+    for source, stem in stems.items():
+        documents = [] if source in (_NONE, _CURRENT) else read([Path(source)])
+        if source not in (_NONE, _CURRENT) and not any(is_team_queue(each.data) for each in documents):
+            raise UserError(f"{source}: found no TeamQueue; for a run without any, pass --queues {_NONE}")
+        variant = scenario if source == _CURRENT else scenario.with_queues(documents)
+        sets["no queues" if source == _NONE else stem if are_distinct else source] = variant
+    return sets
 
 
 def _seconds(until: str) -> float:
@@ -116,13 +141,19 @@ def _progress() -> Iterator[Progress]:
 
 def _print(comparison: Comparison) -> None:
     runs = comparison.runs
-    rows = [[text(""), *(text(run.profile, "bold") for run in runs)]]
+    rows = [[text(""), *(text(run.name, "bold") for run in runs)]]
     for label, texts, best in figures(runs):
         cells = (text(each, "green" if wins else "") for each, wins in zip(texts, best, strict=True))
         rows.append([text(label), *cells])
     table(rows, "<" + ">" * len(runs), indent="")
+    if teams := team_table(runs):
+        heading("Teams")
+        limit = 1 + _LISTED * len(runs)
+        table(teams[:limit], "<<>>>>>>>")
+        if len(teams) > limit:
+            say(f"  and {len(teams) - limit:,} more lines; -o json has everything")
     for run in runs:
-        _print_details(run, f" under {run.profile}" if len(runs) > 1 else "")
+        _print_details(run, f" under {run.name}" if len(runs) > 1 else "")
     if comparison.notes:
         heading("Notes")
         table([[note] for note in comparison.notes], "<")

@@ -15,7 +15,7 @@ def command(
         typer.Argument(metavar="FILE...", help="YAML or JSON files, folders, or - for standard input."),
     ],
 ) -> None:
-    """Check SchedulingProfiles, PodGroups and scheduler configuration files, without a cluster."""
+    """Check profiles, PodGroups, TeamQueues and scheduler configurations, without a cluster."""
     report = validate(files)
     for fault in report.faults:
         terminal.say(fault)

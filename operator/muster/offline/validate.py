@@ -1,4 +1,4 @@
-"""Checks profiles, groups, configuration files and pods' markers, with the operator's code and no cluster."""
+"""Checks muster's objects, configuration files and pods' markers with the operator's code, offline."""
 
 import re
 from collections import Counter
@@ -18,12 +18,14 @@ from muster.api.names import (
     COMMUNITY_GROUP,
     KUBE_SCHEDULER_NAME,
     PREFERRED_TOPOLOGY_ANNOTATION,
+    QUEUE_LABEL,
     LabelKey,
     LabelValue,
     ObjectName,
 )
 from muster.api.podgroup import MAX_NAME_LENGTH, CommunityPodGroupSpec, PodGroupSpec
 from muster.api.profile import ProfileSpec
+from muster.api.teamqueue import TeamQueueSpec
 from muster.errors import UserError
 from muster.objects.dialects.annotations import READERS
 from muster.objects.dialects.table import DIALECTS
@@ -32,6 +34,7 @@ from muster.offline.files.configfile import check_profiles, check_version, plugi
 from muster.offline.files.documents import Document, files_in, read_file
 from muster.offline.files.embedded import embedded
 from muster.offline.files.fields import Fields, without
+from muster.offline.queue_sets import QueueSets
 from muster.offline.workloads.markers import ignored_markers
 from muster.offline.workloads.table import misspelt_kind, pod_templates
 
@@ -79,7 +82,7 @@ class _GroupMetadata(_Metadata):
 
 class _Manifest(Model):
     api_version: Literal["scheduling.muster.dev/v1alpha1"]
-    kind: Literal["SchedulingProfile", "PodGroup"]
+    kind: Literal["SchedulingProfile", "PodGroup", "TeamQueue"]
     metadata: _Metadata
     spec: Any = None
     status: Any = None
@@ -102,16 +105,20 @@ def validate(paths: Iterable[str | Path]) -> Report:
     """Every fault in files, folders and `-`, each as `file:line: field: message`."""
     report = Report()
     claims: dict[str, Document] = {}
-    declarations = Declarations()
+    declarations, queues = Declarations(), QueueSets()
+    unheeded: list[tuple[str, str]] = []
     for document in _documents(paths, report.faults):
         check = _Check(document, claims)
         if check.run() or check.markers():
             report.checked[document.kind] += 1
             check.declare(declarations)
+        queues.add(document, is_sound=not check.faults)
+        unheeded += check.volcano_queue()
         check.faults.sort(key=lambda fault: document.line(fault.path))
         report.faults += map(document.describe, check.faults)
         report.notices += map(document.describe, check.notices)
-    report.faults += declarations.faults()
+    report.faults += (*declarations.faults(), *queues.faults())
+    report.notices += (notice for name, notice in unheeded if name not in queues)
     return report
 
 
@@ -135,11 +142,20 @@ def _recorded(faults: list[str]) -> Iterator[None]:
 
 
 def refuse_faults(document: Document) -> None:
-    """Raises UserError for a profile, group or configuration that `validate` would find fault with."""
+    """Raises UserError for a profile, group, queue or configuration that `validate` would find fault with."""
     check = _Check(document, {})
     check.run()
     with document.blamed():
         refuse(check.faults)
+
+
+def name_faults(name: str) -> list[Fault]:
+    """What is wrong with it as the name of one of muster's objects."""
+    try:
+        parse(_Metadata, {"name": name}, ("metadata",))
+    except InvalidSpec as error:
+        return error.faults
+    return []
 
 
 @dataclass
@@ -158,6 +174,9 @@ class _Check:
             self._configuration()
         elif kind == "SchedulingProfile":
             self._profile()
+        elif kind == "TeamQueue" and ("muster" in group or "." not in group):
+            self._parse(_Manifest, data)
+            self._parse(TeamQueueSpec, self._spec(), ("spec",))
         elif kind == "PodGroup" and group == COMMUNITY_GROUP:
             self._parse(_CommunityGroup, data)
             self._foreign_spec(CommunityPodGroupSpec)
@@ -178,13 +197,13 @@ class _Check:
         return True
 
     def markers(self) -> bool:
-        """Checks a pod's or a workload's labels and annotations. Returns whether they declare a gang."""
+        """Checks a pod's or a workload's labels and annotations. True if they declare a gang or a queue."""
         try:
             for fault, is_mistake in ignored_markers(self.document.data).items():
                 (self.faults if is_mistake else self.notices).append(fault)
-            annotations = [
-                way[-1].child("metadata", "annotations") for way in pod_templates(self.document.data)
-            ]
+            metadata = [way[-1].child("metadata") for way in pod_templates(self.document.data)]
+            annotations = [each.child("annotations") for each in metadata]
+            names_a_queue = any(each.child("labels").has(QUEUE_LABEL) for each in metadata)
         except InvalidSpec:
             return False  # It is no whole object, as a patch is not. The API server is the judge of that.
         declaring = [(each, key) for each in annotations for key in READERS if each.has(key)]
@@ -195,7 +214,7 @@ class _Check:
                 self.faults += error.faults
             except ValueError as error:
                 self.faults += each.fault(key, str(error)).faults
-        return bool(declaring) or self.document.api_version.startswith("batch.volcano.sh/")
+        return bool(declaring) or names_a_queue or self.document.api_version.startswith("batch.volcano.sh/")
 
     def declare(self, declarations: Declarations) -> None:
         """Adds a sound object to the gangs that are judged whole, unless it is a patch without containers."""
@@ -205,6 +224,15 @@ class _Check:
                 declarations.add(self.document)
         except InvalidSpec as error:
             self.faults += error.faults
+
+    def volcano_queue(self) -> Iterator[tuple[str, str]]:
+        """The queue that Volcano's PodGroup names, and the notice for when no TeamQueue has that name."""
+        spec = self._spec()
+        if (self.document.api_version, self.document.kind) == (volcano.API_VERSION, "PodGroup"):
+            name = spec.get("queue") if isinstance(spec, dict) else None
+            if isinstance(name, str) and name not in ("", "default"):
+                why = "has no effect unless a TeamQueue has this name; `muster convert` makes them of Queues"
+                yield name, self.document.describe(Fault(("spec", "queue"), why))
 
     def _spec(self) -> object:
         spec = self.document.data.get("spec")
@@ -245,7 +273,6 @@ class _Check:
         except InvalidSpec as error:
             self.faults += error.faults
         unheeded = {
-            "queue": (given.get("queue") not in (None, "default"), "muster does not read Volcano's Queues"),
             "priorityClassName": (given.get("priorityClassName"), "a gang has the priority of its pods"),
             "networkTopology": (
                 spec.network_topology and not self.faults,

@@ -26,6 +26,7 @@ _CLUSTER_SCOPED = {
     "RuntimeClass",
     "SchedulingProfile",
     "StorageClass",
+    "TeamQueue",
     "VolumeAttachment",
 }
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}

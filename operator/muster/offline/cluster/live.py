@@ -27,6 +27,7 @@ _KINDS = (
     resources.NODES,
     resources.PODS,
     resources.SCHEDULING_PROFILES,
+    resources.TEAM_QUEUES,
     *_GROUPS,
     resources.DEPLOYMENTS,
     resources.JOBS,

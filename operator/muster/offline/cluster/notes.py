@@ -30,7 +30,7 @@ def about_new_objects(objects: Iterable[Applied]) -> list[str]:
             for text in (*texts, *map(str, ignored_markers(each.data))):
                 affected[text].append(title(each.data))
     return [
-        f"In the {_listed(titles)}, {text}" + "." * (not text.endswith(")"))
+        f"In the {listed(titles)}, {text}" + "." * (not text.endswith(")"))
         for text, titles in affected.items()
     ]
 
@@ -39,7 +39,7 @@ def about_unread(manifests: Iterable[Json]) -> list[str]:
     names: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for each in manifests:
         names[each["kind"], each["apiVersion"]].append(each["metadata"]["name"])
-    kinds = "; ".join(f"{kind} {_listed(each)} ({version})" for (kind, version), each in names.items())
+    kinds = "; ".join(f"{kind} {listed(each)} ({version})" for (kind, version), each in names.items())
     return [f"These are passed over, with any pods that they would make: {kinds}."] if names else []
 
 
@@ -57,7 +57,7 @@ def about_exports(exported: Iterable[Json], owners: Owners, pods: Sequence[Pod])
         not in present
     ]
     cure = "To treat one as new, remove its metadata.uid"
-    return [f"These came from a cluster, and no pod of theirs is here: {_listed(absent)}. {cure}."] * bool(
+    return [f"These came from a cluster, and no pod of theirs is here: {listed(absent)}. {cure}."] * bool(
         absent
     )
 
@@ -72,9 +72,7 @@ def about_exported_gangs(manifests: Iterable[Json], pods: Sequence[Pod]) -> list
         if owner.uid not in present and not (pod.node_name or pod.finished) and gang_key(pod)
     }
     effect = "Their successes count toward a quorum only where the pods are still here"
-    return [f"The input lacks the Jobs of some gangs' members: {_listed([*absent])}. {effect}."] * bool(
-        absent
-    )
+    return [f"The input lacks the Jobs of some gangs' members: {listed([*absent])}. {effect}."] * bool(absent)
 
 
 def about_unread_dialects(api_versions: Iterable[str], pods: Sequence[Pod]) -> list[str]:
@@ -86,7 +84,7 @@ def about_unread_dialects(api_versions: Iterable[str], pods: Sequence[Pod]) -> l
             named[origins[key.origin]][str(key)] = None
     return [
         f"The PodGroups of {version} are not installed, or you may not list them, "
-        f"so the members of {_listed([*keys])} are taken to be lone pods."
+        f"so the members of {listed([*keys])} are taken to be lone pods."
         for version, keys in named.items()
     ]
 
@@ -99,6 +97,6 @@ def _may_have_pods(workload: Fields) -> bool:
     return not (is_idle or is_done or workload.child("metadata").has("ownerReferences"))
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - _MAX_NAMED
     return ", ".join(names[:_MAX_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -1,4 +1,4 @@
-"""The API server of a virtual cluster, for everything but pods, nodes, groups and profiles."""
+"""The API server of a virtual cluster, for everything but pods, nodes, groups, profiles and queues."""
 
 import itertools
 from collections import defaultdict

@@ -1,10 +1,9 @@
 """What `explain` and `simulate` work on: a cluster as it is, and what files add to it."""
 
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -31,9 +30,11 @@ from muster.offline.cluster.notes import (
 )
 from muster.offline.cluster.owners import Owners
 from muster.offline.cluster.progress import check_controller
+from muster.offline.cluster.queues import about_absent_queues, check_stored, missing_namespaces
 from muster.offline.cluster.staged import endless_waits
 from muster.offline.files.documents import Document, is_applied
-from muster.offline.files.fields import Json
+from muster.offline.files.fields import Json, path_in
+from muster.offline.queue_sets import is_team_queue
 from muster.offline.validate import refuse_faults
 from muster.offline.workloads.table import is_workload
 from muster.plugins.registry import installed
@@ -44,13 +45,13 @@ EPOCH = 946_684_800.0
 # What is read besides pods, nodes, groups, workloads and what plugins watch.
 _KINDS = {
     (API_VERSION, "SchedulingProfile"),
+    (API_VERSION, "TeamQueue"),
     ("v1", "LimitRange"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("resource.k8s.io/v1", "ResourceClaimTemplate"),
 }
 _CONTROLLERS = {(each.api_version, each.kind) for each in CONTROLLER_WATCHES}
-_PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
 
 @dataclass(slots=True)
@@ -79,6 +80,8 @@ class Item:
                 item.view = parse_group(manifest)
             elif kind in _CONTROLLERS:
                 check_controller(manifest)
+            elif is_team_queue(manifest):
+                check_stored(manifest)
         return item
 
     @property
@@ -89,6 +92,10 @@ class Item:
     @property
     def is_profile(self) -> bool:
         return (self.manifest["apiVersion"], self.manifest["kind"]) == (API_VERSION, "SchedulingProfile")
+
+    @property
+    def is_queue(self) -> bool:
+        return is_team_queue(self.manifest)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -109,8 +116,7 @@ def _fault(error: Exception, name: str) -> Fault:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         return Fault((), f"the {name} is malformed: {cause}")
     message, _, where = str(error).partition(" - at `$")
-    path = tuple(key or int(index) for key, index in _PATH_STEP.findall(where))
-    return Fault(path, message[:1].lower() + message[1:])
+    return Fault(path_in(where), message[:1].lower() + message[1:])
 
 
 @dataclass
@@ -132,6 +138,25 @@ class Scenario:
     @property
     def groups(self) -> list[PodGroup]:
         return [item.view for item in self.items if isinstance(item.view, PodGroup)]
+
+    def with_queues(self, documents: Sequence[Document]) -> "Scenario":
+        """The same, with the TeamQueues of `documents` in place of its own. Raises UserError."""
+        queues = compose([each for each in documents if is_team_queue(each.data)]).items
+        stored = [item.manifest for item in self.items if item.is_queue]
+        other = replace(self, items=[item for item in self.items if not item.is_queue] + queues)
+        outdated = about_absent_queues(self.pods)
+        other.notes = [note for note in self.notes if note not in outdated]
+        other.complete_queues(stored)
+        return other
+
+    def complete_queues(self, stored: Sequence[Json]) -> None:
+        """Adds namespaces to select from. An edit of a `stored` queue keeps its status and past usage."""
+        statuses = {each["metadata"].get("name"): each.get("status") for each in stored}
+        for item in self.items:
+            if item.is_queue and item.is_new:
+                item.manifest["status"] = statuses.get(item.manifest["metadata"]["name"]) or {}
+        manifests = [item.manifest for item in self.items]
+        self.items += map(Item.of, missing_namespaces(manifests, self.pods, self.notes))
 
     def go_without(self, api_versions: Iterable[str]) -> None:
         """The cluster does not list these kinds of PodGroup. One that the files bring is still read."""
@@ -165,6 +190,11 @@ def compose(
         ]
     if exported := [item.manifest for item in scenario.items if item.origin and not item.is_new]:
         notes += about_exports(exported, Owners(item.manifest for item in scenario.items), scenario.pods)
+    if any(item.is_queue for item in scenario.items):
+        dumped = (each.data for each in documents if is_team_queue(each.data) and is_applied(each.data))
+        scenario.complete_queues([*filter(is_team_queue, live or ()), *dumped])
+    else:
+        notes += about_absent_queues(scenario.pods)
     if live is None:
         notes += (
             about_exported_gangs((item.manifest for item in scenario.items), scenario.pods)

@@ -1,5 +1,6 @@
 """The real scheduler, with a cluster in memory in place of an API server, and a clock that is set by hand."""
 
+import itertools
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -37,6 +38,7 @@ from muster.offline.cluster.objects import Objects
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.files.fields import Fields
 from muster.reconcile.profiles import Policy
+from muster.reconcile.team_queues import TeamQueues
 
 
 class BrokenGang(NamedTuple):
@@ -67,6 +69,8 @@ class VirtualCluster(Observer):
         self._groups: defaultdict[GangKey, list[PodGroup]] = defaultdict(list)
         self.tracer: Callable[[Trace], None] | None = None
         self._binder = Binder(self.scheduler, _Executor(self))
+        self._queues = TeamQueues(self.scheduler)
+        self._generations = itertools.count(1)
         self.objects = Objects(self.scheduler)
         self.claims = Claims(self.objects, self.view.cluster.nodes, self.notes)
         profiles = [item for item in scenario.items if item.is_profile]
@@ -120,7 +124,7 @@ class VirtualCluster(Observer):
 
     def add(self, items: Iterable[Item]) -> None:
         """Raises UserError."""
-        claims = []
+        claims, has_queues = [], False
         for item in items:
             if isinstance(item.view, Pod):
                 self.created(item.view if item.view.created else replace(item.view, created=self.now), item)
@@ -130,6 +134,11 @@ class VirtualCluster(Observer):
                 with item.blamed():
                     self.scheduler.update_group(item.view)
                 self._groups[item.view.key].append(item.view)
+            elif item.is_queue:
+                metadata = item.manifest["metadata"] | {"generation": next(self._generations)}
+                with item.blamed():
+                    self._queues.update(item.manifest | {"metadata": metadata})
+                has_queues = True
             elif not item.is_profile:
                 with item.blamed():
                     self.objects.put(item.manifest)
@@ -137,6 +146,15 @@ class VirtualCluster(Observer):
         for item in claims:
             with item.blamed():
                 self.claims.admit(item.manifest)
+        if has_queues:
+            self._apply_queues()
+
+    def _apply_queues(self) -> None:
+        self._queues.apply()
+        for name, each in self._queues.declared.items():
+            if each.fault:
+                effect = "keeps its last good spec" if each.is_in_force else "is not in force"
+                self.notes[f"The TeamQueue {name} {effect}: {each.fault}"] = None
 
     def update(self, pod: Pod, **changes: Any) -> Pod:
         pod = self.pods[pod.uid] = replace(pod, **changes)
@@ -209,7 +227,10 @@ class _Executor(InlineExecutor):
         return {}
 
     async def bind(self, framework: Framework, each: Assignment) -> None:
-        self._cluster.bound(self._cluster.pods[each.pod.uid], each.node_name)
+        pod = self._cluster.pods[each.pod.uid]
+        if each.annotations:
+            pod = replace(pod, annotations={**pod.annotations, **each.annotations})
+        self._cluster.bound(pod, each.node_name)
 
 
 def _was_refused_the_default_name(profile: Item) -> bool:

@@ -13,6 +13,7 @@ from muster.objects.group import GangKey
 from muster.objects.pod import Pod
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.cluster.virtual import BrokenGang, VirtualCluster
+from muster.offline.explain.queues import Standing, Standings
 from muster.offline.explain.restarts import Broken, Fate, describe
 from muster.offline.explain.subjects import Subjects
 from muster.offline.explain.survey import Survey, Surveyor
@@ -32,6 +33,7 @@ class Evictee(Result, kw_only=True):
     node: str
     priority: int
     already_leaving: bool
+    queue: str | None
 
 
 class Verdict(Result, kw_only=True):
@@ -42,6 +44,7 @@ class Verdict(Result, kw_only=True):
     """Where it is, would go, or has room kept."""
     reason: str | None = None
     message: str | None = None
+    queue: str | None = None
 
 
 class Finding(Result, kw_only=True):
@@ -53,6 +56,8 @@ class Finding(Result, kw_only=True):
     """How many other pods the scheduler would bind before it came to these."""
     shortfall: str | None
     """For a gang that does not fit on what is free: how many members do, and what is short."""
+    queues: list[Standing]
+    """Its TeamQueues, as they stand when its turn comes, or in the end if any is left waiting."""
     victims: list[Evictee]
     broken: list[Broken]
     """Its gangs that are below their quorum with members bound, and whether they would be restarted."""
@@ -80,6 +85,7 @@ class _Case:
     shortfalls: dict[GangKey | None, str | None] = field(default_factory=dict)
     surveys: dict[object, Survey] = field(default_factory=dict)
     victims: dict[str, Pod] = field(default_factory=dict)
+    queues: list[Standing] = field(default_factory=list)
 
 
 class _Inquiry(VirtualCluster):
@@ -119,7 +125,8 @@ class _Inquiry(VirtualCluster):
         case = self._case_of[asked[0].pod.uid]
         # A preemptor may be bound at its next attempt, if its victims need only be terminating.
         if self._preemptors.isdisjoint(each.pod.uid for each in trace.attempts):
-            case.ahead = self._bound if case.ahead is None else case.ahead
+            if case.ahead is None:
+                case.ahead, case.queues = self._bound, self._standings(case, Standings(self.view))
             if trace.is_gang:
                 case.shortfalls[gang_key(asked[0].pod)] = trace.message
             samples = {each.pod.shape: each for each in reversed(asked)}
@@ -128,6 +135,9 @@ class _Inquiry(VirtualCluster):
         if trace.message is not None:
             self._preemptors.update(trace.nodes)
             case.victims.update((pod.uid, pod) for pod in trace.victims)
+
+    def _standings(self, case: _Case, standings: Standings) -> list[Standing]:
+        return standings.of(self.pods[pod.uid] for pod in case.pods)
 
     def _survey(self, attempt: Attempt, trace: Trace) -> None:
         pod, framework = attempt.pod, attempt.framework
@@ -173,12 +183,17 @@ class _Inquiry(VirtualCluster):
                 pods=[self._verdict(pod, conditions.get(pod.uid), held.get(pod.uid)) for pod in case.pods],
                 ahead=case.ahead or 0,
                 shortfall=next(filter(None, case.shortfalls.values()), None),
+                queues=case.queues,
                 victims=[self._evictee(pod) for pod in case.victims.values()],
                 broken=[],
                 surveys=list(case.surveys.values()),
             )
             for subject, case in self._cases.items()
         ]
+        standings = Standings(self.view)
+        for finding, case in zip(findings, self._cases.values(), strict=True):
+            if not finding.queues or any(each.outcome == "Pending" for each in finding.pods):
+                finding.queues = self._standings(case, standings)
         unserved = {uid for uid, condition in conditions.items() if condition.reason == NOT_SERVED}
         if unserved & self._case_of.keys():
             note = "Profiles from `muster run --config` cannot be seen from here: add that file with -f."
@@ -219,6 +234,7 @@ class _Inquiry(VirtualCluster):
         verdict = Verdict(
             pod=pod.key, profile=pod.scheduler_name, outcome="Pending", node=pod.node_name or None
         )
+        verdict.queue = Standings(self.view).queue_of(pod)
         if given.finished or given.terminating:
             verdict.outcome = "Finished" if given.finished else "Terminating"
         elif condition is None:
@@ -233,4 +249,7 @@ class _Inquiry(VirtualCluster):
 
     def _evictee(self, pod: Pod) -> Evictee:
         is_leaving = pod.uid not in self._evicted
-        return Evictee(pod=pod.key, node=pod.node_name, priority=pod.priority, already_leaving=is_leaving)
+        queue = self.view.queue_of(pod.uid)
+        return Evictee(
+            pod=pod.key, node=pod.node_name, priority=pod.priority, already_leaving=is_leaving, queue=queue
+        )

@@ -1,5 +1,6 @@
 """Access to a manifest that no API server has checked: a value of the wrong type is a fault with a path."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _TYPE_NAMES = {
     int: "a whole number",
     bool: "true or false",
 }
+_PATH_STEP = re.compile(r"(\w+)|\[(\d+)\]")
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ def _checked(value: object, wanted: type[T], path: FieldPath) -> T:
         return value
     hint = "; put it in quotes" if wanted is str and not isinstance(value, dict | list) else ""
     raise InvalidSpec([Fault(path, f"must be {_TYPE_NAMES[wanted]}, not {quoted(value)}{hint}")])
+
+
+def path_in(text: str) -> FieldPath:
+    """The path that a message spells, such as `spec.roles[0].name`."""
+    return tuple(key or int(index) for key, index in _PATH_STEP.findall(text))
 
 
 def copied(value: T) -> T:

@@ -3,17 +3,29 @@
 import math
 from collections.abc import Callable, Sequence
 from html import escape
+from typing import NamedTuple
 
 from muster.objects.quantity import CPU, MEMORY, PODS, describe
 from muster.offline.simulate.figures import duration, number
 from muster.offline.simulate.measures import gpus
 from muster.offline.simulate.results import GangResult, NodeResult, Run, Sample
 
-PALETTE_SIZE = 6
-
+_PALETTE_SIZE = 6
 _WIDTH = 520
 _TIME_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
 _NAMED_NODES = 32
+
+
+class Line(NamedTuple):
+    style: str
+    points: Sequence[tuple[float, float]]
+    """Each is a time, and the value from then on."""
+    end: float | None = None
+    """By default it goes on to the edge."""
+
+
+def colour(run: int) -> str:
+    return f"run{run % _PALETTE_SIZE}"
 
 
 def _svg(width: float, height: float, label: str, parts: Sequence[str]) -> str:
@@ -49,9 +61,17 @@ def _time_axis(span: float, x: Callable[[float], float], top: float, bottom: flo
 
 def over_time(runs: Sequence[Run], title: str, value: Callable[[Sample], float], unit: str = "") -> str:
     """A line for each run."""
+    lines = [
+        Line(colour(index), [(each.at, value(each)) for each in run.samples])
+        for index, run in enumerate(runs)
+    ]
+    return steps_chart(lines, max(run.summary.duration for run in runs), title, unit)
+
+
+def steps_chart(lines: Sequence[Line], span: float, title: str, unit: str = "") -> str:
     width, left, right, top, bottom = 360, 42, 346, 8, 138
-    span = max(run.summary.duration for run in runs) or 1
-    highest = max(value(sample) for run in runs for sample in run.samples)
+    span = span or 1
+    highest = max(value for line in lines for _, value in line.points)
     step = _round_step(max(highest / 5, 0.01 if unit else 1))
     steps = max(math.ceil(highest / step), 1)
 
@@ -65,10 +85,10 @@ def over_time(runs: Sequence[Run], title: str, value: Callable[[Sample], float],
     for amount in (index * step for index in range(steps + 1)):
         parts.append(f'<path class="grid" d="M{left} {y(amount):.1f}H{right}"/>')
         parts.append(_text(f"{amount:,g}{unit}", left - 6, y(amount) + 4, "end"))
-    for index, run in enumerate(runs):
-        path = "".join(f"H{x(each.at):.1f}V{y(value(each)):.1f}" for each in run.samples[1:])
-        start = f"M{left} {y(value(run.samples[0])):.1f}"
-        parts.append(f'<path class="line run{index % PALETTE_SIZE}" d="{start}{path}H{right}"/>')
+    for style, points, end in lines:
+        path = "".join(f"H{x(at):.1f}V{y(value):.1f}" for at, value in points[1:])
+        edge = x(end or span)
+        parts.append(f'<path class="line {style}" d="M{left} {y(points[0][1]):.1f}{path}H{edge:.1f}"/>')
     return _svg(width, bottom + 22, title, parts)
 
 

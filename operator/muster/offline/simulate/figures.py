@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from muster.objects.quantity import CPU
 from muster.offline.simulate.measures import is_gpu
 from muster.offline.simulate.results import PodResult, Run
 
@@ -87,6 +88,30 @@ def figures(runs: Sequence[Run]) -> list[Figure]:
         if takes_time:
             add("Stranded GPUs, mean", (each.mean_stranded_gpus for each in summaries), number, min)
     return found
+
+
+def team_table(runs: Sequence[Run]) -> list[list[str]]:
+    """A head, and a row for each team in each run. The first two columns name them. Empty with no teams."""
+    unit = "GPU" if has_gpus(runs) else "CPU"
+
+    def hours(amounts: dict[str, float]) -> str:
+        of_gpus = sum(amount for resource, amount in amounts.items() if is_gpu(resource))
+        return number((of_gpus if unit == "GPU" else amounts.get(CPU, 0) / 1000) / 3600)
+
+    rows = [
+        [
+            team.name,
+            run.name if len(runs) > 1 else "",
+            *map(number, (team.placed, team.pending)),
+            *(duration(each) if team.placed else "-" for each in (team.waits.mean, team.waits.p95)),
+            number(team.evicted),
+            *map(hours, (team.used, team.lost)),
+        ]
+        for run in runs
+        for team in run.teams
+    ]
+    head = ["", "", "placed", "pending", "mean wait", "p95 wait", "evicted", f"{unit}-hours", "lost"]
+    return [head, *sorted(rows, key=lambda row: row[0])] if rows else []
 
 
 def pending_by_cause(run: Run) -> list[tuple[int, str, str]]:

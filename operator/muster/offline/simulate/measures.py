@@ -59,7 +59,7 @@ def measure(
         decisions=decisions,
         duration=duration,
         busiest_at=busiest.at,
-        waits=_waits(waits),
+        waits=waits_of(waits),
         mean_utilization={resource: mean(share) for resource, share in shares.items()},
         peak_utilization={resource: max(map(share, samples)) for resource, share in shares.items()},
         mean_nodes_in_use=mean(attrgetter("nodes_in_use")),
@@ -75,6 +75,7 @@ def measure(
     gangs = list(_gangs(pods, duration))
     return Run(
         profile=profile,
+        name=profile,
         summary=summary,
         pods=pods,
         evictions=evictions,
@@ -93,7 +94,7 @@ def _share_of(resource: str) -> Callable[[Sample], float]:
     return lambda sample: sample.utilization[resource]
 
 
-def _waits(waits: list[float]) -> Waits:
+def waits_of(waits: list[float]) -> Waits:
     if not waits:
         return Waits()
     median, p95, longest = np.percentile(waits, (50, 95, 100), method="inverted_cdf").round(3).tolist()

@@ -1,23 +1,37 @@
 """A simulation as one HTML page, with no scripts and nothing to fetch. Every name in it is escaped."""
 
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from importlib.resources import files
 from operator import attrgetter
 
+from muster.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
+from muster.objects.team_queue import Measure
 from muster.offline.simulate import charts
-from muster.offline.simulate.figures import Figure, duration, figures, has_gpus, number, pending_by_cause
+from muster.offline.simulate.figures import (
+    Figure,
+    duration,
+    figures,
+    has_gpus,
+    number,
+    pending_by_cause,
+    team_table,
+)
 from muster.offline.simulate.measures import gpus, nodes_at
 from muster.offline.simulate.results import Comparison, Run, Sample
 
 _MAX_GANGS = 60
 _MAX_LINES = 12
+_MAX_TEAM_ROWS = 200
+_MAX_TEAM_CHARTS = 24
+_SCALES = {CPU: (1000, ""), MEMORY: (2**30, " in Gi"), EPHEMERAL_STORAGE: (2**30, " in Gi")}
 
 
 def render(comparison: Comparison) -> str:
     runs = comparison.runs
-    title = escape(" vs ".join(run.profile for run in runs))
+    title = escape(" vs ".join(run.name for run in runs))
     nodes = runs[0].nodes
     facts = [f"{len(nodes):,} nodes"]
     facts += [f"{sum(gpus(node.allocatable) for node in nodes):,} GPUs"] if has_gpus(runs) else []
@@ -25,6 +39,8 @@ def render(comparison: Comparison) -> str:
     notes = "".join(f"<li>{escape(note)}</li>" for note in comparison.notes)
     sections = [
         _comparison(runs),
+        _teams(runs),
+        _shares(runs),
         _contrast(runs),
         _gangs(runs),
         _over_time(runs),
@@ -61,13 +77,9 @@ def _key(style: str, label: str) -> str:
     return f'<span class="key {style}">{escape(label)}</span>'
 
 
-def _colour(index: int) -> str:
-    return f"run{index % charts.PALETTE_SIZE}"
-
-
 def _each(runs: Sequence[Run], draw: Callable[[Run], tuple[str, str]]) -> list[str]:
     """A card for each run that has something to show. `draw` gives a caption, and markup."""
-    drawn = ((_colour(index), run.profile, *draw(run)) for index, run in enumerate(runs))
+    drawn = ((charts.colour(index), run.name, *draw(run)) for index, run in enumerate(runs))
     return [
         f'<div class="card {colour}"><h3>{_key(colour, name)}<small>{caption}</small></h3>{content}</div>'
         for colour, name, caption, content in drawn
@@ -76,7 +88,7 @@ def _each(runs: Sequence[Run], draw: Callable[[Run], tuple[str, str]]) -> list[s
 
 
 def _comparison(runs: Sequence[Run]) -> str:
-    head = "".join(f"<th>{_key(_colour(index), run.profile)}</th>" for index, run in enumerate(runs))
+    head = "".join(f"<th>{_key(charts.colour(index), run.name)}</th>" for index, run in enumerate(runs))
 
     def row(figure: Figure) -> str:
         cells = zip(figure.texts, figure.best, strict=True)
@@ -93,7 +105,55 @@ def _comparison(runs: Sequence[Run]) -> str:
     )
     if len(runs) == 1:
         return _section("Summary", "", cards)
-    return _section("Comparison", "The same input under each profile. Green marks the better figure.", cards)
+    lead = f"The same input under each {'set of queues' if runs[0].queue_set else 'profile'}."
+    return _section("Comparison", f"{lead} Green marks the better figure.", cards)
+
+
+def _teams(runs: Sequence[Run]) -> str:
+    if not (table := team_table(runs)):
+        return ""
+    head, *rows = table
+    keys = {run.name: _key(charts.colour(index), run.name) for index, run in enumerate(runs)}
+    content = f"<tr>{''.join(f'<th>{each}</th>' for each in head)}</tr>"
+    for team, run, *cells in rows[:_MAX_TEAM_ROWS]:
+        names = f'<th scope="row">{escape(team)}</th><td class="name">{keys[run] if run else ""}</td>'
+        content += f"<tr>{names}{''.join(f'<td>{each}</td>' for each in cells)}</tr>"
+    more = f"<p>and {len(rows) - _MAX_TEAM_ROWS:,} more lines</p>" if rows[_MAX_TEAM_ROWS:] else ""
+    lead = "The pods of each queue. What an evicted pod had done is lost."
+    return _section(
+        "Teams", lead, [f'<div class="card"><table class="figures">{content}</table>{more}</div>']
+    )
+
+
+def _shares(runs: Sequence[Run]) -> str:
+    """A chart for each counted resource that a team wanted."""
+    drawn: defaultdict[str, list[charts.Line]] = defaultdict(list)
+    for index, run in enumerate(runs):
+        for name, each in ((team.name, each) for team in run.teams for each in team.resources):
+            if any(sample.used or sample.pending for sample in each.samples):
+                scale, unit = _SCALES.get(each.resource, (1, ""))
+                measure = Measure(each.resource, tuple(each.node_selector.items()))
+                drawn[f"{name}: {measure}{unit}"] += (
+                    charts.Line(
+                        f"{charts.colour(index)} {line}",
+                        [(sample.at, getattr(sample, line) / scale) for sample in each.samples],
+                        run.summary.duration,
+                    )
+                    for line in ("share", "used")
+                )
+    span = max(run.summary.duration for run in runs)
+    cards = (
+        f'<div class="card"><h3>{escape(title)}</h3>{charts.steps_chart(drawn[title], span, title)}</div>'
+        for title in sorted(drawn)[:_MAX_TEAM_CHARTS]
+    )
+    keys = " ".join(
+        _key(charts.colour(index), run.name)
+        for index, run in enumerate(runs)
+        if any(team.resources for team in run.teams)
+    )
+    cut = f" These are the first {_MAX_TEAM_CHARTS} of {len(drawn):,}." * (len(drawn) > _MAX_TEAM_CHARTS)
+    lead = f"The thin line is what a queue uses, and the pale band is its share.{cut} {keys}"
+    return _section("Usage against share", lead, cards, "small")
 
 
 def _nodes(runs: Sequence[Run], title: str, moment_of: Callable[[Run], float]) -> str:
@@ -123,7 +183,9 @@ def _contrast(runs: Sequence[Run]) -> str:
     widest, moment = max((gap(sample.at), sample.at) for run in runs for sample in run.samples)
     if not widest or all(run.summary.busiest_at == moment for run in runs):
         return ""
-    return _nodes(runs, "Nodes when the profiles differ most", lambda run: moment)
+    return _nodes(
+        runs, f"Nodes when the {'runs' if runs[0].queue_set else 'profiles'} differ most", lambda run: moment
+    )
 
 
 def _over_time(runs: Sequence[Run]) -> str:
@@ -137,7 +199,7 @@ def _over_time(runs: Sequence[Run]) -> str:
         f'<div class="card"><h3>{escape(title)}</h3>{charts.over_time(runs, title, value, unit)}</div>'
         for title, value, unit in series
     )
-    keys = " ".join(_key(_colour(index), run.profile) for index, run in enumerate(runs))
+    keys = " ".join(_key(charts.colour(index), run.name) for index, run in enumerate(runs))
     return _section("Over time", keys, cards, "small")
 
 

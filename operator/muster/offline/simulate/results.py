@@ -21,6 +21,9 @@ class PodResult(Result, kw_only=True):
     reason: str | None = None
     message: str | None = None
     """Why it is pending."""
+    queue: str | None = None
+    lost_seconds: float = 0.0
+    """For how long it had run, if it was evicted."""
 
 
 class Eviction(Result, kw_only=True):
@@ -29,10 +32,13 @@ class Eviction(Result, kw_only=True):
     node: str
     preemptor: str | None
     """None if the pod's gang was restarted."""
+    queue: str | None = None
+    preemptor_queue: str | None = None
 
     @property
     def purpose(self) -> str:
-        return f"for {self.preemptor}" if self.preemptor else "to restart its gang"
+        whose = f" of the queue {self.preemptor_queue}" if self.preemptor_queue else ""
+        return f"for {self.preemptor}{whose}" if self.preemptor else "to restart its gang"
 
 
 class NodeResult(Result, kw_only=True):
@@ -93,6 +99,40 @@ class Summary(Result, kw_only=True):
     peak_stranded_gpus: float
 
 
+class UsageSample(Result, kw_only=True):
+    """It holds until the next. CPU is in millicores."""
+
+    at: float
+    used: int
+    share: int
+    pending: int
+
+
+class TeamResource(Result, kw_only=True):
+    """One counted resource of one queue."""
+
+    resource: str
+    node_selector: dict[str, str]
+    guaranteed: int
+    limit: int | None
+    samples: list[UsageSample]
+
+
+class TeamResult(Result, kw_only=True):
+    """The pods of one TeamQueue. In a run with no queues, those that would be its pods in another run."""
+
+    name: str
+    placed: int
+    pending: int
+    evicted: int
+    waits: Waits
+    used: dict[str, float]
+    """What its bound pods requested, times seconds."""
+    lost: dict[str, float]
+    """The same, for what its evicted pods had done."""
+    resources: list[TeamResource]
+
+
 class Run(Result, kw_only=True):
     profile: str
     summary: Summary
@@ -101,6 +141,10 @@ class Run(Result, kw_only=True):
     gangs: list[GangResult]
     nodes: list[NodeResult]
     samples: list[Sample]
+    name: str = ""
+    """Its profile, its set of queues, or both if the runs differ in both."""
+    queue_set: str | None = None
+    teams: list[TeamResult] = []
 
 
 class Comparison(Result, kw_only=True):

@@ -1,13 +1,14 @@
-"""Plays a scenario forward in virtual time, once for each profile."""
+"""Plays a scenario forward in virtual time, once for each profile and set of queues."""
 
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
+from muster.api.names import QUEUE_LABEL
 from muster.engine import MAX_PERMIT_SECONDS, NOT_SERVED, Victim
 from muster.errors import UserError
 from muster.objects.dialects.table import gang_key
@@ -18,13 +19,17 @@ from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.cluster.virtual import VirtualCluster
 from muster.offline.simulate.controllers import Controllers
 from muster.offline.simulate.measures import measure
-from muster.offline.simulate.results import Comparison, Eviction, NodeResult, PodResult, Run
+from muster.offline.simulate.results import Comparison, Eviction, NodeResult, PodResult, Run, TeamResource
+from muster.offline.simulate.teams import QueueLog, teams
 from muster.plugins.registry import installed
 
 AS_WRITTEN = "as written"
 
 Progress = Callable[[str, int, int], None]
 """Told a run's name, how many pods have had a first attempt, and how many are expected to."""
+
+_Choice = tuple[str, str | None, str | None]
+"""What decides a pod's queue: its namespace, its label and its gang."""
 
 # The scheduler's own timers can go on for ever. They get this long to change something.
 _PATIENCE_SECONDS = 2 * MAX_PERMIT_SECONDS
@@ -36,18 +41,40 @@ def simulate(
     seed: int = 0,
     until: float | None = None,
     progress: Progress = lambda name, done, total: None,
+    queue_sets: Mapping[str, Scenario] | None = None,
 ) -> Comparison:
-    """One run for each of `profiles`, or those that the input suggests. Raises UserError."""
+    """One run for each of `profiles`, or those that the input suggests. Raises UserError.
+
+    With `queue_sets`, which are the scenario with other queues, by name, each profile is run under each.
+    """
     if not any(isinstance(item.view, Node) for item in scenario.items):
         raise UserError("the input has no nodes; add a file of them, or pass --live to use the cluster's")
     wanted = {name: name for name in profiles} or _suggested(scenario)
-    simulations = [_Simulation(scenario, name, seed, profile, progress) for name, profile in wanted.items()]
+    variants: list[tuple[str | None, Scenario]] = [*(queue_sets or {}).items()] or [(None, scenario)]
+    simulations = []
+    for (name, profile), (queues, variant) in itertools.product(wanted.items(), variants):
+        title = name if queues is None else f"{name}, {queues}" if len(wanted) > 1 else queues
+        simulations.append((name, queues, _Simulation(variant, title, seed, profile, progress)))
+    tallies = []
     comparison = Comparison(seed=seed, runs=[], notes=[])
     while simulations:
-        simulation = simulations.pop(0)
-        comparison.runs.append(simulation.run(until))
+        name, queues, simulation = simulations.pop(0)
+        run = replace(simulation.run(until), profile=name, queue_set=queues)
+        comparison.runs.append(run)
+        tallies.append((simulation.queue_log.resources(run.summary.duration), simulation.choices))
         comparison.notes += (note for note in simulation.notes if note not in comparison.notes)
+    _add_teams(comparison.runs, tallies)
     return comparison
+
+
+def _add_teams(runs: list[Run], tallies: list[tuple[dict[str, list[TeamResource]], list[_Choice]]]) -> None:
+    """So that a run without queues can be compared, its pods count for the queues that others give them."""
+    usual: dict[_Choice, str] = {}
+    for run, (_, choices) in zip(runs, tallies, strict=True):
+        usual = {key: pod.queue for key, pod in zip(choices, run.pods, strict=True) if pod.queue} | usual
+    for run, (resources, choices) in zip(runs, tallies, strict=True):
+        team_of = [pod.queue for pod in run.pods] if resources else list(map(usual.get, choices))
+        run.teams = teams(run, resources, team_of)
 
 
 def _suggested(scenario: Scenario) -> dict[str, str | None]:
@@ -72,6 +99,10 @@ class _Simulation(VirtualCluster):
     ) -> None:
         super().__init__(scenario, installed(scenario.release), seed)
         self._profile = profile and self.scheduler_name(profile)
+        self.queue_log = QueueLog(self.view.queues)
+        self.choices: list[_Choice] = []
+        """One for each pod of the result."""
+        self._has_queues = any(item.is_queue for item in scenario.items)
         self._scenario = scenario
         self._name = name
         self._controllers = Controllers(scenario, self.objects)
@@ -98,6 +129,8 @@ class _Simulation(VirtualCluster):
         self.scheduler.take_over()
         self.run_until_idle()
         while (moment := self._next_moment()) is not None:
+            if self._has_queues:
+                self.queue_log.held(self._elapsed, round(moment - start, 3))
             if until is not None and moment > start + until:
                 self.now = self._changed_at = start + until
                 break
@@ -136,6 +169,7 @@ class _Simulation(VirtualCluster):
             return
         key = gang_key(pod)
         self._items[pod.uid] = item
+        self.choices.append((pod.namespace, pod.labels.get(QUEUE_LABEL), str(key) if key else None))
         self._results[pod.uid] = PodResult(
             namespace=pod.namespace,
             name=pod.name,
@@ -172,10 +206,20 @@ class _Simulation(VirtualCluster):
     def evicted(self, victim: Victim) -> None:
         super().evicted(victim)
         pod, item = victim.pod, self._items[victim.pod.uid]
-        self._results[pod.uid].state = "Evicted"
+        result = self._results[pod.uid]
+        result.state = "Evicted"
+        started = pod.started or self._scenario.start + (result.bound or 0)
+        result.lost_seconds = round(max(self.now - started, 0.0), 3)
         preemptor = None if victim.preemptor.uid == pod.uid else victim.preemptor.key
         self._evictions.append(
-            Eviction(at=self._elapsed, pod=pod.key, node=victim.node_name, preemptor=preemptor)
+            Eviction(
+                at=self._elapsed,
+                pod=pod.key,
+                node=victim.node_name,
+                preemptor=preemptor,
+                queue=self.view.queue_of(pod.uid),
+                preemptor_queue=self.view.queue_of(victim.preemptor.uid) if preemptor else None,
+            )
         )
         with item.blamed():
             leaves = self.now + timing.shutdown_seconds(pod, item.manifest)
@@ -185,7 +229,7 @@ class _Simulation(VirtualCluster):
 
     def _end(self, uid: str) -> None:
         pod, result, item = self.pods[uid], self._results[uid], self._items.pop(uid)
-        result.ended = self._elapsed
+        result.ended, result.queue = self._elapsed, self.view.queue_of(uid)
         if result.state == "Running":
             result.state = "Succeeded"
             self.claims.release(self.update(pod, phase="Succeeded", ended=self.now))
@@ -197,6 +241,9 @@ class _Simulation(VirtualCluster):
 
     def _result(self) -> Run:
         unserved = set()
+        for uid in self._items if self._has_queues else ():
+            if self.view.frameworks.get(self.pods[uid].scheduler_name):
+                self._results[uid].queue = self.view.queue_of(uid)
         for uid, condition in self.view.conditions().items():
             self._results[uid].reason, self._results[uid].message = condition.reason, condition.message
             if condition.reason == NOT_SERVED:
