@@ -37,3 +37,10 @@ def test_the_configuration_that_kube_scheduler_writes_loads_and_converts(cluster
 def test_a_converted_example_becomes_ready(cluster, muster, example):
     name = apply_converted(cluster, example)
     cluster.wait(lambda: cluster.condition("SchedulingProfile", name, "Ready")["status"] == "True")
+
+
+def test_kueues_example_becomes_a_queue_that_is_ready(cluster, muster):
+    path = EXAMPLES[0].parents[1] / "kueue/queues.yaml"
+    (queue,) = convert(read_file(path), path.name).queues
+    cluster.kubectl("apply", "-f", "-", input=as_yaml([queue]))
+    cluster.wait(lambda: cluster.condition("TeamQueue", "research", "Ready")["status"] == "True")

@@ -17,12 +17,15 @@ def command(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="A KubeSchedulerConfiguration, a Policy or a ConfigMap with one; - for standard input.",
+            help="A KubeSchedulerConfiguration, a Policy, their ConfigMap, or queues; - for standard input.",
         ),
     ],
 ) -> None:
-    """Print SchedulingProfiles for kube-scheduler's configuration. Notices go to standard error."""
+    """Print SchedulingProfiles for kube-scheduler's configuration, or TeamQueues for other queues.
+
+    It reads Volcano's and KAI's Queues, Kueue's objects, and ElasticQuotas. Notices go to standard error.
+    """
     conversion = convert(read_documents([file]), str(file))
     for notice in conversion.notices:
         terminal.notice(notice)
-    sys.stdout.write(as_yaml(conversion.profiles))
+    sys.stdout.write(as_yaml(conversion.profiles + conversion.queues))

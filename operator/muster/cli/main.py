@@ -16,9 +16,9 @@ COMMANDS = {
     "demo": "Watch live profiles, a gang and a preemption on a throwaway cluster.",
     "sandbox": "Run a real Kubernetes control plane with simulated nodes, until Ctrl-C.",
     "explain": "Say why a pod or a gang is pending, or what would become of a file if it were applied.",
-    "simulate": "Schedule workloads in virtual time, and compare profiles on them.",
-    "validate": "Check SchedulingProfiles, PodGroups and scheduler configuration files, without a cluster.",
-    "convert": "Print SchedulingProfiles for kube-scheduler's configuration.",
+    "simulate": "Schedule workloads in virtual time, and compare profiles or queues on them.",
+    "validate": "Check profiles, PodGroups, TeamQueues and scheduler configurations, without a cluster.",
+    "convert": "Print SchedulingProfiles for kube-scheduler's configuration, or TeamQueues for other queues.",
     "plugins": "List the plugins that are installed here, with their extension points and arguments.",
 }
 """Each with its line in `muster --help`."""

@@ -1,4 +1,7 @@
-"""Turns kube-scheduler's configuration, of any age, into SchedulingProfiles that behave alike."""
+"""Turns kube-scheduler's configuration, of any age, into SchedulingProfiles that behave alike.
+
+An input that has none is read for other schedulers' queues.
+"""
 
 import itertools
 import re
@@ -12,6 +15,7 @@ from muster.api.profile import ProfileSpec
 from muster.errors import UserError
 from muster.offline.convert import alpha
 from muster.offline.convert.policy import Origin, Policy, Translation
+from muster.offline.convert.queues.tree import is_foreign_queue, team_queues
 from muster.offline.convert.retired import modernized
 from muster.offline.convert.trimming import trimmed
 from muster.offline.files.documents import Document
@@ -29,6 +33,7 @@ _MENTIONS_A_SOURCE = re.compile(rf"\b({CONFIGURATION_KIND}|Policy|predicates|pri
 @dataclass
 class Conversion:
     profiles: list[Json] = field(default_factory=list)
+    queues: list[Json] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     """Whatever was renamed, approximated or left out, each as `file:line: message`."""
 
@@ -44,13 +49,21 @@ class _Source:
 
 
 def convert(documents: Sequence[Document], source: str) -> Conversion:
-    """Converts each configuration and Policy in `documents`, or in their ConfigMaps. Raises UserError."""
+    """Converts each configuration and Policy in `documents`, or in their ConfigMaps, or else each queue.
+
+    Raises UserError.
+    """
     conversion = Conversion()
     sources = _sources(list(_unwrapped(documents)), conversion.notices)
-    if not sources:
+    if queue := next(filter(is_foreign_queue, documents), None):
+        if sources:
+            conversion.notices.append(f"{queue.where()}: queues are converted only in an input of their own")
+        else:
+            conversion.queues = team_queues(documents, conversion.notices)
+    if not (sources or conversion.queues):
         kinds = list(dict.fromkeys(quoted(document.kind) for document in documents if document.kind))
         raise UserError(
-            f"{source}: found no {CONFIGURATION_KIND}, no Policy, and no ConfigMap that holds one"
+            f"{source}: found no {CONFIGURATION_KIND}, no Policy, no ConfigMap that holds one, and no queue"
             + (f"; only {', '.join(kinds[:5])}" if kinds else "")
         )
 

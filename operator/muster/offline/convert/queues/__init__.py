@@ -1,0 +1,1 @@
+"""Turns other schedulers' queues into TeamQueues."""
