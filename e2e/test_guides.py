@@ -36,6 +36,7 @@ PAGES = [
     Page("README.md", SANDBOX, not_run=r"^(make |pip install |muster sandbox)"),
     Page("docs/files.md"),
     Page("docs/plugins.md"),
+    Page("docs/queues.md"),
     Page("docs/explain.md", SANDBOX),
     Page("docs/simulate.md", ("cluster",)),
     Page("docs/writing-plugins.md", ("cluster",)),
