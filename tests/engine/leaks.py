@@ -12,7 +12,7 @@ from muster.engine.unit import Unit
 def assert_nothing_is_left(world):
     for kind in ("Pod", "PodGroup", "Node", "TeamQueue"):
         world.delete(*(each["metadata"]["name"] for each in world.all(kind)), kind=kind)
-    scheduler = world.scheduler
+    scheduler = world.advance(1).scheduler
     assert scheduler.next_due() is None
     assert not scheduler.view().cluster.placements
     assert not scheduler.view().waiting_pods

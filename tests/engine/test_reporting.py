@@ -107,3 +107,9 @@ def test_nobody_goes_on_being_told_that_there_are_no_nodes(waiting):
     world = World(*waiting)
     assert "no nodes available" in world.message("g-0")
     assert "no nodes available" not in world.add(node("a")).advance(5).message("g-0")
+
+
+def test_a_message_that_names_a_hold_is_redone_once_that_has_ended():
+    world = World(*slots(2), pod("old", gpus=1, node="n0"), *gang("g", 2, priority=100)).add(pod("p", gpus=1))
+    assert "kept for gang default/g" in world.message("p")
+    assert "kept" not in world.let_victims_go().advance(1).message("p")

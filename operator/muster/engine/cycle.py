@@ -167,15 +167,18 @@ class SchedulingCycle:
         """Returns when the attempt began, which is earlier if it was interrupted to ask extenders."""
         self._reservations.begin_attempt(unit)
         self._moves.welcome(unit)
+        self._refresh.forget(unit)
         if isinstance(unit, GangUnit):
             self._restart_holds.end(unit.gang)
         if (started := self._extenders.resumed_from(unit)) is not None:
             return started
+        fresh = 0
         for member in unit.members:
             if not member.attempts:
+                fresh += 1
                 self._reporter.warn_of_markers(member.pod)
             self._pods.count_attempt(member)
-        self._observer.attempt_started(len(unit.members), sum([each.attempts == 1 for each in unit.members]))
+        self._observer.attempt_started(len(unit.members), fresh)
         return self._now()
 
     # What each outcome leads to
@@ -285,6 +288,8 @@ class SchedulingCycle:
             min((each for each in moments if each and each < math.inf), default=None),
             error.effort + 1,
         )
+        if error.kept_by:
+            self._refresh.told_of(unit, error.kept_by)
         if isinstance(unit, GangUnit):
             self._refresh.attempted(unit)
 

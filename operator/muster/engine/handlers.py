@@ -14,6 +14,7 @@ from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.framework import events
 from muster.framework.events import ClusterEvent
+from muster.objects.dialects.table import gang_key
 from muster.objects.node import Node
 from muster.objects.pod import Pod
 from muster.objects.team_queue import QueueSpec
@@ -139,6 +140,8 @@ class EventHandlers:
 
     def _update_membership(self, uid: str, pod: Pod | None) -> None:
         before = self._gangs.by_member.get(uid)
+        if before is None and (pod is None or gang_key(pod) is None):
+            return
         for gang in self._gangs.update_pod(uid, pod, is_assumed=uid in self._pods.assumed):
             self._reporter.gang_changed(gang)
         if self._gangs.by_member.get(uid) is not before and (placement := self._cluster.placements.get(uid)):

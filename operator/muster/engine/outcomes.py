@@ -21,6 +21,8 @@ class FitError:
     reason: str = "Unschedulable"
     effort: int = 0
     """The trial placements that the attempt cost."""
+    kept_by: Hold | None = None
+    """The hold that the message names."""
     retry_at: float = math.inf
     """When time alone next lets it evict or move a pod."""
 

@@ -162,7 +162,7 @@ class Scheduler:
             HostSelector(cluster, rng),
             rng,
         )
-        self._refresh = refresh = MessageRefresh(queue, now)
+        self._refresh = refresh = MessageRefresh(queue, timers, now)
         self._cycle = SchedulingCycle(
             inputs,
             pods,
@@ -216,8 +216,8 @@ class Scheduler:
         """Do all that is due but attempts. A standby calls only this."""
         self._timers.run_due(self.now())
         self._enqueuer.sync()
-        self._binding.review()
-        self._enqueuer.sync()
+        if self._binding.review():
+            self._enqueuer.sync()
         self._extenders.requeue_waiting()
         self._moves.review()
         self._handlers.refresh_queues()

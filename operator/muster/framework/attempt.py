@@ -18,7 +18,7 @@ from muster.framework.planning import (
     ResourceFilter,
 )
 from muster.framework.plugin import MAX_NODE_SCORE, FilterPlugin, Plugin, Reads, ScorePlugin
-from muster.framework.runtime import Framework, Verdict, ask, call
+from muster.framework.runtime import Framework, LastShape, Verdict, ask, call
 from muster.framework.status import SKIP, Code, PluginError, Rejection
 from muster.objects.pod import Pod
 from muster.state.arrays import Mask, Rows, Vector, only
@@ -62,7 +62,8 @@ class Attempt:
                     self.refusal = Verdict(plugin, status)
                     if status.code is Code.UNRESOLVABLE:
                         break
-        self.filters, self.static, self.local, self.uncached = framework.filters_without(tuple(skipped))
+        filters = framework.filters_without(tuple(skipped))
+        self.filters, self.static, self.local, self.uncached, self._is_static_built_in = filters
         self.distant = self.uncached
         self.likeness: dict[FilterPlugin, Hashable] = {}
 
@@ -102,10 +103,13 @@ class Attempt:
         """The nodes that would suit the pod if nothing were in its way."""
         if self.refusal:
             return np.zeros_like(self._nodes.present)
-        mask = self._nodes.present.copy()
+        last = self.framework.last_shape(self.pod) if self._is_static_built_in else LastShape()
+        if last.usable is None:
+            last.usable = self._narrow(self._nodes.present.copy(), self.static)
+        mask = last.usable.copy()
         for narrowing in self.narrowings:
             mask &= self._nodes.names().among(narrowing.status.node_names, slice(None))
-        return self._narrow(mask, self.static)
+        return mask
 
     def locally_feasible(self) -> Mask:
         """The nodes that pass the local filters. Placing more pods never adds to them."""
@@ -286,17 +290,19 @@ class Attempt:
         first, last = rows.item(0), rows.item(-1)
         picked: Rows = slice(first, last + 1) if last - first < len(rows) else rows
         framework, state, pod = self.framework, self.state, self.pod
+        uniform = set() if all_plugins else framework.last_shape(pod).uniform
         skipped: list[Plugin] = [
             plugin
             for plugin in framework.pre_score
-            if ask("PreScore", plugin, plugin.pre_score, state, pod, rows) is SKIP
+            if plugin not in uniform and ask("PreScore", plugin, plugin.pre_score, state, pod, rows) is SKIP
         ]
         for plugin in framework.score:
-            if plugin in skipped:
+            if plugin in skipped or plugin in uniform:
                 continue
             if plugin.reads is _NODE or plugin.reads is _NODE_AND_PODS:
                 column = self._column("Score", plugin, self._score)
                 if not all_plugins and plugin.reads is _NODE and column.is_uniform(self._nodes.present):
+                    uniform.update([plugin] * plugin.is_built_in)
                     continue
                 scores = column.values[picked]
             else:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from muster.framework.plugin import Plugin, Reads
 from muster.framework.profile import Profile
 from muster.framework.status import SKIP, PluginError, Status
 from muster.objects.pod import Pod
+from muster.state.arrays import Mask
 from muster.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,17 @@ class Filters(NamedTuple):
     static: Sequence[points.FilterPlugin]
     local: Sequence[points.FilterPlugin]
     uncached: Sequence[points.FilterPlugin]
+    is_static_built_in: bool
+
+
+@dataclass(slots=True)
+class LastShape:
+    """What built-in plugins that read only nodes have said of one shape. It serves the pod's replicas."""
+
+    key: object = None
+    usable: Mask | None = None
+    uniform: set[Plugin] = field(default_factory=set)
+    """Those that score every node alike."""
 
 
 class Framework:
@@ -73,6 +86,7 @@ class Framework:
         self.post_bind: list[points.PostBindPlugin] = self._at("postBind")
         self.weights = {each.plugin.name: each.weight for each in profile.points["score"]}
         self._filters: dict[tuple[Plugin, ...], Filters] = {}
+        self._last_shape = LastShape()
         self.hints = {name: call("setup", each, _hints, each) for name, each in self.plugins.items()}
         self.gang_plugin = next((each for each in self.permit if isinstance(each, GangPlugin)), None)
         self.gang_rules = self.gang_plugin.rules if self.gang_plugin else None
@@ -85,6 +99,15 @@ class Framework:
                 self.plugins[kind.name] = call("setup", kind, kind, self.profile.args[kind.name], self.handle)
         return [self.plugins[kind.name] for kind, _ in self.profile.points[point]]
 
+    def last_shape(self, pod: Pod) -> LastShape:
+        """Empty unless the last pod had the same shape, and no node has changed since."""
+        nodes = self.cluster.nodes
+        if (
+            key := (pod.shape, pod.node_name, nodes.node_changes.version, nodes.size)
+        ) != self._last_shape.key:
+            self._last_shape = LastShape(key)
+        return self._last_shape
+
     def filters_without(self, skipped: tuple[Plugin, ...]) -> Filters:
         filters = self._filters.get(skipped)
         if filters is None:
@@ -94,6 +117,7 @@ class Framework:
                 [plugin for plugin in every if plugin.reads is Reads.NODE],
                 [plugin for plugin in every if plugin.reads is Reads.NODE_AND_PODS],
                 [plugin for plugin in every if plugin.reads in (Reads.CLUSTER, Reads.ANYTHING)],
+                all(plugin.is_built_in for plugin in every if plugin.reads is Reads.NODE),
             )
         return filters
 

@@ -1,6 +1,6 @@
 """Labels and annotations that were meant to tell a scheduler something, and tell muster nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -48,7 +48,12 @@ class Ignored(NamedTuple):
 
 def ignored_on_pod(labels: Marks, annotations: Marks) -> list[Ignored]:
     """The near misses of muster's markers on a pod or its template, and the markers that it does not read."""
-    sections: Mapping[Section, Marks] = {"labels": labels, "annotations": annotations}
+    return list(_ignored_keys(tuple(labels), tuple(annotations)))
+
+
+@lru_cache(maxsize=1024)
+def _ignored_keys(labels: tuple[str, ...], annotations: tuple[str, ...]) -> list[Ignored]:
+    sections: Mapping[Section, tuple[str, ...]] = {"labels": labels, "annotations": annotations}
     in_force = {key for key, section in MARKERS.items() if key in sections[section]}
     is_annotated = names.MIN_MEMBER_ANNOTATION in in_force
     is_member = is_annotated or names.POD_GROUP_LABEL in in_force or volcano.GROUP_ANNOTATION in annotations
@@ -90,7 +95,7 @@ def ignored_on_workload(labels: Marks, annotations: Marks, on_its_pods: set[str]
     return found
 
 
-def _keys(labels: Marks, annotations: Marks) -> Iterator[tuple[Section, str]]:
+def _keys(labels: Iterable[str], annotations: Iterable[str]) -> Iterator[tuple[Section, str]]:
     yield from (("labels", key) for key in labels)
     yield from (("annotations", key) for key in annotations)
 

@@ -45,6 +45,7 @@ class UnitAttempt:
         self._now = now
         self._quota = Quota(inputs.policy, unit, unit.queue) if unit.queue else None
         self._remarks: list[str] = []
+        self._kept_by: Hold | None = None
 
     def _members_of(self, unit: Unit) -> list[Member]:
         peers, node_of = unit.peers, self._inputs.nominations.node_of
@@ -127,7 +128,7 @@ class UnitAttempt:
         key = self.unit if self.unit.framework.profile.spec.extenders else self._likeness()
         misfit = Misfit(attempts, rejectors, key, demands(self.planner.classes, self.unit.need))
         misfit.is_over_limit = self._is_over_limit
-        return FitError(message, misfit, reason)
+        return FitError(message, misfit, reason, kept_by=self._kept_by)
 
     def _likeness(self) -> Hashable:
         """Equal for units that would fare alike in this attempt's place."""
@@ -181,6 +182,7 @@ class UnitAttempt:
         )
         for row, hold in islice(holds, _KEPT_ROWS_TRIED):
             if attempt.only_counted is not None or self._fits_without(hold, attempt, row):
+                self._kept_by = hold
                 return f"The room that is free is kept for {hold.unit}. "
         return ""
 

@@ -77,10 +77,13 @@ class BindingStage:
         else:
             self._advance(cycle)
 
-    def review(self) -> None:
-        """Act on what Permit plugins have said since the last call."""
+    def review(self) -> bool:
+        """Act on what Permit plugins have said since the last call. False if they have said nothing."""
+        has_acted = False
         while cycle := self._permit.next_changed():
             self._advance(cycle)
+            has_acted = True
+        return has_acted
 
     def _assume(self, unit: Unit, plan: Plan, attempted_at: float, mark: int | None) -> BindingCycle:
         cycle, quorum = (

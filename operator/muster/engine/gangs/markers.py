@@ -13,7 +13,7 @@ def marker_warning(pod: Pod, gangs: Gangs) -> Event | None:
         metadata, on_pod = controller["metadata"], {*pod.labels, *pod.annotations}
         ignored = ignored_on_workload(metadata.get("labels", {}), metadata.get("annotations", {}), on_pod)
         found += (f"{pod.controller.kind} {pod.controller.name}: {each.fault}" for each in ignored)
-    if pod.uid not in gangs.by_member and (key := gang_key(pod)):
+    if pod.annotations and pod.uid not in gangs.by_member and (key := gang_key(pod)):
         found.append(
             f"the pod names the {key.origin.title()} PodGroup {key.name}, but muster may not read "
             "that kind here, or its CRD is not installed: the pod is scheduled alone"

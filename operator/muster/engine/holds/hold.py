@@ -44,6 +44,8 @@ class Hold:
         """Of the pods whose release of devices wakes the unit."""
         self.releases: dict[str, float] = {}
         """Those of them that are gone but still have devices, each with when the wait for that ends."""
+        self.when_ended: list[Callable[[], None]] = []
+        """To be called once its unit has no hold any longer."""
         self.disturbed = False
         """Whether its room may have gone to another since it was planned."""
 

@@ -103,6 +103,7 @@ class Holds:
         self._policy.set_claim(hold.unit, claim := hold.claim(self._policy, self._now))
         if before := self._release(hold.unit, hold.placements):
             before.end(hold)
+            hold.when_ended = before.when_ended
         self._by_unit[hold.unit], self._rows = hold, None
         if isinstance(hold, PermitHold):
             self._in_permit[hold] = None
@@ -122,6 +123,8 @@ class Holds:
         if hold := self._release(unit, taken):
             self._policy.set_claim(unit, None)
             hold.end(None)
+            for listener in hold.when_ended:
+                listener()
 
     def _release(self, unit: Unit, taken: Iterable[Placement]) -> Hold | None:
         hold = self._by_unit.pop(unit, None)

@@ -45,24 +45,26 @@ class Lifting:
         self._within: Mask | None = None
         self._yields: dict[Hold, bool] = {}
         self._lifted: list[Placement] = []
-        self._own = cluster.transaction()
-        self._others = cluster.transaction()
+        self._transaction = cluster.transaction()
+        self._others = 0
+        """The checkpoint at which the unit's own hold is lifted, and no other."""
 
     def __enter__(self) -> Self:
-        if self._holds:
-            self._shortfalls.update(
-                pod.requests.amounts for pod in {pod.shape: pod for pod in self._unit.pods}.values()
-            )
+        if not self._holds:
+            return self
+        self._shortfalls.update(
+            pod.requests.amounts for pod in {pod.shape: pod for pod in self._unit.pods}.values()
+        )
         hold = self._holds.of(self._unit)
         for placement in hold.placements if hold else ():
-            self._own.lift(placement)
+            self._transaction.lift(placement)
+        self._others = self._transaction.checkpoint()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._others.rollback()
-        self._own.rollback()
+        self._transaction.rollback()
 
     def slots(self, claimant: Claimant, attempt: Attempt, rows: Rows = ALL) -> Floats:
         """How many pods like the attempt's each node could take at most, whatever is lifted just now."""
@@ -93,10 +95,10 @@ class Lifting:
         lifted = [each for row in rows for hold in self._yielding(row) for each in hold.placements_on(row)]
         if lifted == self._lifted:
             return False
-        self._others.rollback()
+        self._transaction.rollback(self._others)
         self._lifted = lifted
         for placement in lifted:
-            self._others.lift(placement)
+            self._transaction.lift(placement)
         return True
 
     def unlifted_on(self, row: int) -> list[Placement]:

@@ -237,6 +237,9 @@ class SchedulingQueue:
         if isinstance(self._places.get(unit), _AlikeUnits):
             self._retry(unit, event)
 
+    def is_waiting(self, unit: Unit) -> bool:
+        return isinstance(self._places.get(unit), _AlikeUnits)
+
     def is_short(self, unit: Unit) -> bool:
         """Whether the unit waits for a shortfall to be met."""
         return isinstance(alike := self._places.get(unit), _AlikeUnits) and alike.conditions.lacks_room

@@ -17,7 +17,8 @@ DIALECTS = {each.api_version: each for each in (own.DIALECT, community.DIALECT, 
 
 
 def gang_key(pod: Pod) -> GangKey | None:
-    return own.gang_key(pod) or annotations.gang_key(pod) or volcano.gang_key(pod)
+    key = own.gang_key(pod)
+    return key if key or not pod.annotations else annotations.gang_key(pod) or volcano.gang_key(pod)
 
 
 def parse_group(manifest: Json) -> PodGroup:
