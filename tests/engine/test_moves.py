@@ -103,6 +103,19 @@ def test_moves_are_bounded(args, moved):
     assert len(world.advance(601).finish_moves().evicted) == 2 * moved
 
 
+def test_a_pod_under_two_budgets_is_never_moved():
+    second = budget(2)
+    second["metadata"]["name"] = "second"
+    assert not Fragmented(*scattered(2), budget(2), second, pod("p", gpus=4)).advance(3600).evicted
+
+
+def test_while_moves_cannot_succeed_they_are_only_reported():
+    world = Fragmented(*scattered(2), pod("p", gpus=4)).advance(299)
+    world.scheduler.suspend_moves("muster may not evict")
+    assert world.advance(599).message("p").endswith("No pod is moved: muster may not evict.")
+    assert (len(world.evicted), len(world.advance(1).evicted)) == (0, 1)
+
+
 def under_way():
     world = Fragmented(*scattered(4), *whole_nodes()).advance(300)
     return world, planned(world.gang_message("g"))

@@ -240,3 +240,10 @@ def test_freed_room_goes_to_the_queue_that_is_due_it_however_long_the_others_lin
     world = cluster(4, a=0, b=0).add(team_queue("a", minRuntimeSeconds=9999), *singles("a", 20, **BATCH))
     world.advance(10).add(*singles("b", 20, **BATCH))
     assert world.end("a-0", "a-1", "a-2").use() == {"a": 2, "b": 2}
+
+
+def test_a_nominee_does_not_wait_for_the_victims_of_a_later_one():
+    world = cluster(4, a=0, b=4).add(*singles("a", 4)).add(*singles("b", 1, "first"))
+    world.advance(20).add(*singles("b", 1, "second"))
+    assert world.delete(world.evicted[0]).bound("first")
+    assert (len(world.let_victims_go().bound("second")), len(world.evicted)) == (1, 2)

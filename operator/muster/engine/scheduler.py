@@ -380,6 +380,10 @@ class Scheduler:
         """With no `message`, it was found obsolete. Other victims are sought in place of `refused`."""
         self._cycle.eviction_failed(survivors, message, refused)
 
+    def suspend_moves(self, reason: str) -> None:
+        """No move can succeed, as for want of a right. For a while, moves are only reported."""
+        self._moves.suspend(reason)
+
     @_fatal_if_interrupted
     def answered(self, consult: Consult, answers: list[Answer]) -> None:
         self._extenders.answered(consult, answers)

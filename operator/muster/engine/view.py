@@ -103,6 +103,11 @@ class View:
     def assumed_count(self) -> int:
         return len(self._pods.assumed)
 
+    def pending_pods(self) -> list[Pod]:
+        """The pods that have no node, whichever scheduler they name. Assumed pods are not among them."""
+        assumed = self._binding.assumed
+        return [each.pod for uid, each in self._pods.by_uid.items() if not assumed(uid)]
+
     def partly_bound(self) -> list[list[Pod]]:
         """The placed members of each gang that is below its quorum, and has others pending."""
         return [gang.census().placed for gang in self._gangs.broken]

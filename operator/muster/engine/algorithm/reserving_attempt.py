@@ -23,6 +23,7 @@ class ReservingAttempt(MovingAttempt):
             error.message += (
                 f" It would start if these pods were moved: {describe(self.moves.moves, self._nodes)}."
             )
+            error.message += (why := self._inputs.moves.why_suspended) and f" No pod is moved: {why}."
         if not is_allowed:
             return Unschedulable(self._with_claimants(error))
         if reservations.releases_awaited(self.unit):

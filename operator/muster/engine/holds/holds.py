@@ -81,6 +81,16 @@ class Holds:
             for hold in self.on(rows)
         )
 
+    def waits_only_for_others(self, hold: Hold | None) -> list[Nomination]:
+        """If it is a nomination whose victims have left, those on its nodes whose victims have not.
+
+        Each of those takes its room twice, by its hold and by its victims.
+        """
+        if not isinstance(hold, Nomination) or hold.disturbed or hold.remaining(self._cluster):
+            return []
+        near = (each for each in self.on(hold.rows) if isinstance(each, Nomination))
+        return [each for each in near if each.remaining(self._cluster)] if hold.victims else []
+
     def terms(self, placement: Placement, now: float) -> Terms:
         """To whom any placed pod's room gives way."""
         hold = self._by_pod.get(placement.pod.uid)

@@ -45,6 +45,7 @@ class Lifting:
         self._within: Mask | None = None
         self._yields: dict[Hold, bool] = {}
         self._lifted: list[Placement] = []
+        self._not_due = holds.waits_only_for_others(holds.of(unit))
         self._transaction = cluster.transaction()
         self._others = 0
         """The checkpoint at which the unit's own hold is lifted, and no other."""
@@ -152,7 +153,8 @@ class Lifting:
     def _gives_way(self, hold: Hold) -> bool:
         if hold not in self._yields:
             is_own = hold.unit is self._unit
-            self._yields[hold] = not is_own and hold.yields_to(
-                self._unit, self._purpose, self._policy, self._now
+            self._yields[hold] = not is_own and (
+                (self._purpose is Purpose.START and hold in self._not_due)
+                or hold.yields_to(self._unit, self._purpose, self._policy, self._now)
             )
         return self._yields[hold]

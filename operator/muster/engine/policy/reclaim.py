@@ -49,6 +49,8 @@ class ReclaimRights(EvictionRights):
     now: float
     _marks: dict[Queue, dict[str, int]] = field(default_factory=dict)
     _verdicts: dict[Placement, bool] = field(default_factory=dict)
+    _protections: dict[Hashable, float | None] = field(default_factory=dict)
+    """For each sort of pod in another queue, for how long after its start it is safe. None if for ever."""
 
     @classmethod
     def of(
@@ -75,7 +77,7 @@ class ReclaimRights(EvictionRights):
 
     def for_reserving(self) -> "ReclaimRights":
         """What another queue would yield can have changed by the time that the rest of the room is free."""
-        return replace(self, reach=None, _verdicts={})
+        return replace(self, reach=None, _verdicts={}, _protections={})
 
     # One victim
 
@@ -167,19 +169,25 @@ class ReclaimRights(EvictionRights):
     # The rules
 
     def _may_reclaim(self, charge: Charge) -> bool:
-        queue = charge.queue
-        if queue is None or not self._may_take_from(queue):
+        sort = (charge.queue, id(charge.ask), charge.placement.pod.priority, self._mark(charge))
+        if sort not in self._protections:
+            self._protections[sort] = self._protection(charge)
+        if (seconds := self._protections[sort]) is None:
             return False
-        safe_until = charge.placement.started_at + max(
-            each.spec.min_runtime for each in self._far_side(queue)
-        )
-        balance = self._with_unit.copy()
-        balance.add(queue, charge.ask.amounts, -1)
-        if not self._yields([charge], balance, self.option.strength, self._own_guarantors):
-            return False
+        safe_until = charge.placement.started_at + seconds
         if safe_until > self.now:
             self.retry_at = min(self.retry_at, safe_until)
         return safe_until <= self.now
+
+    def _protection(self, charge: Charge) -> float | None:
+        queue = charge.queue
+        if queue is None or not self._may_take_from(queue):
+            return None
+        balance = self._with_unit.copy()
+        balance.add(queue, charge.ask.amounts, -1)
+        if not self._yields([charge], balance, self.option.strength, self._own_guarantors):
+            return None
+        return max(each.spec.min_runtime for each in self._far_side(queue))
 
     def _yields(self, group: list[Charge], after: Balance, strength: int, guarantors: list[Queue]) -> bool:
         """`after` has the unit, and not the group. The unit is within the `guarantors`' guarantees."""

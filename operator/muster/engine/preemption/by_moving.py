@@ -87,7 +87,8 @@ class MoveClearing(Clearing):
             self._movable.intersection(placed), key=lambda each: (-_size(each.pod, member.pod), each.pod.uid)
         ):
             budgets = self._budgets.covering(each.pod)
-            if all(drawn[budget] < budget.allowed for budget in budgets):
+            # The Eviction API refuses every pod that has more than one budget.
+            if len(budgets) < 2 and all(drawn[budget] < budget.allowed for budget in budgets):
                 drawn.update(budgets)
                 movable.append(each)
         return VictimCandidates(

@@ -66,6 +66,7 @@ class Moves:
         self._current: _Step | None = None
         """The pod that has been evicted. Its destination stays held even if the plan ends."""
         self._times: deque[float] = deque()
+        self._suspension = (-math.inf, "")
         self._controllers: dict[str, tuple[float, str | None]] = {}
         """By UID: when a pod of each was last moved, or refused, and for which unit."""
 
@@ -78,7 +79,14 @@ class Moves:
         if self._current or self._nomination or count > per_hour:
             return math.inf
         excess = len(self._times) + count - per_hour
-        return self._times[excess - 1] + _HOUR if excess > 0 else -math.inf
+        return max(self._times[excess - 1] + _HOUR if excess > 0 else -math.inf, self._suspension[0])
+
+    @property
+    def why_suspended(self) -> str:
+        return self._suspension[1] if self._now() < self._suspension[0] else ""
+
+    def suspend(self, reason: str) -> None:
+        self._suspension = (self._now() + COOLDOWN_SECONDS, reason)
 
     def movable_from(self, pod: Pod, unit: Unit) -> float:
         """Never for one that may be the replacement of a pod that was moved for the same unit."""

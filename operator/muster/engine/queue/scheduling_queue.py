@@ -128,7 +128,9 @@ class SchedulingQueue:
             alike.conditions = conditions
             self._shortfalls.remove(alike)
             conditions.find_shortfalls(partial(self._shortfalls.add, alike))
-            (self._retries.add if conditions.misfit.may_take_more else self._retries.remove)(alike)
+            self._retries.remove(alike)
+            if conditions.misfit.may_take_more:
+                self._retries.add(alike, unit.members[0].attempts)
             if unit.queue:
                 self._rises.add(alike, unit.queue, conditions.misfit.is_over_limit)
         else:
