@@ -25,6 +25,7 @@ _PHRASES = {
     "Terminating": ("terminating", "dim"),
     "Fits": ("would be bound", "green"),
     "Preempts": ("would be bound after preemption", "yellow"),
+    "Moves": ("would be bound after moves", "yellow"),
     "WaitsInPermit": ("would wait in Permit", "yellow"),
     "Pending": ("would stay pending", "red"),
 }
@@ -109,6 +110,12 @@ def _print_finding(finding: Finding) -> None:
             for each in finding.victims
         ]
         _print_list("Victims", rows)
+    if plan := finding.defragmentation:
+        title = "Moves that would be made for it" if plan.carried_out else "Moves that would start it"
+        wait = f", within {plan.after_seconds} s" if plan.after_seconds and plan.carried_out else ""
+        _print_list(
+            title + wait, [[each.pod, f"from {each.node} to {each.destination}"] for each in plan.moves]
+        )
     for survey in finding.surveys:
         _print_survey(survey, f" for {survey.pod}" if len(pods) > 1 else "")
 

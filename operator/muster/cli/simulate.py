@@ -171,8 +171,9 @@ def _print_details(run: Run, under: str) -> None:
         [first, f"and {count - 1} more" if count > 1 else "", message]
         for count, first, message in pending_by_cause(run)
     ]
+    moved = [[each.pod, each.node, f"at {duration(each.at)}, {each.purpose}"] for each in run.moves]
     limit = _LISTED // 4 if under else _LISTED
-    for title, rows in (("Placed", placed), ("Evicted", evicted), ("Pending", pending)):
+    for title, rows in (("Placed", placed), ("Evicted", evicted), ("Moved", moved), ("Pending", pending)):
         if rows:
             heading(title + under)
             table(rows[:limit], "<<<")

@@ -177,7 +177,7 @@ class VirtualCluster(Observer):
                     self._binder.submit(decision)
                 elif isinstance(decision, Evict):
                     for victim in decision.victims:
-                        self.evicted(victim)
+                        (self.moved if decision.is_move else self.evicted)(victim)
                 elif isinstance(decision, Consult):
                     scheduler.answered(decision, [self._agree(question) for question in decision.questions])
             if not (has_attempted or decisions):
@@ -196,6 +196,9 @@ class VirtualCluster(Observer):
     def evicted(self, victim: Victim) -> None:
         pod = self.pods[victim.pod.uid]
         self.update(pod, deletion_deadline=self.now + pod.grace_period)
+
+    def moved(self, victim: Victim) -> None:
+        self.evicted(victim)
 
     # Standing in for the outside
 

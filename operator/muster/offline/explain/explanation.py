@@ -13,6 +13,7 @@ from muster.objects.group import GangKey
 from muster.objects.pod import Pod
 from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.cluster.virtual import BrokenGang, VirtualCluster
+from muster.offline.explain.moves import Defragmenting, defragmenting
 from muster.offline.explain.queues import Standing, Standings
 from muster.offline.explain.restarts import Broken, Fate, describe
 from muster.offline.explain.subjects import Subjects
@@ -20,7 +21,7 @@ from muster.offline.explain.survey import Survey, Surveyor
 from muster.offline.result import Result
 from muster.plugins.registry import installed
 
-Outcome = Literal["Bound", "Finished", "Terminating", "Fits", "Preempts", "WaitsInPermit", "Pending"]
+Outcome = Literal["Bound", "Finished", "Terminating", "Fits", "Preempts", "Moves", "WaitsInPermit", "Pending"]
 _OUTCOMES_BY_HOLD: dict[str, Outcome] = {
     "Nomination": "Preempts",
     "Permit": "WaitsInPermit",
@@ -63,6 +64,8 @@ class Finding(Result, kw_only=True):
     """Its gangs that are below their quorum with members bound, and whether they would be restarted."""
     surveys: list[Survey]
     """For each kind of pod: the first that finds room, and the first that does not."""
+    defragmentation: Defragmenting | None = None
+    """The moves that would start it, under a profile with Defragmentation."""
 
 
 class Explanation(Result, kw_only=True):
@@ -82,6 +85,7 @@ class _Case:
 
     pods: list[Pod]
     ahead: int | None = None
+    defragmentation: Defragmenting | None = None
     shortfalls: dict[GangKey | None, str | None] = field(default_factory=dict)
     surveys: dict[object, Survey] = field(default_factory=dict)
     victims: dict[str, Pod] = field(default_factory=dict)
@@ -101,6 +105,7 @@ class _Inquiry(VirtualCluster):
         self._bound = 0
         self._evicted: set[str] = set()
         self._preemptors: set[str] = set()
+        self._moved_for: set[str] = set()
         self._fates: dict[GangKey, tuple[Fate, int]] = {}
         self._elapsed = 0
         self._before_restart: dict[str, Condition] = {}
@@ -120,6 +125,10 @@ class _Inquiry(VirtualCluster):
 
     def _observe(self, trace: Trace) -> None:
         asked = [each for each in trace.attempts if each.pod.uid in self._case_of]
+        if asked and not (first := self._case_of[asked[0].pod.uid]).defragmentation:
+            first.defragmentation = defragmenting(trace, self._elapsed)
+        if asked and trace.is_moving:
+            self._moved_for.update(each.pod.uid for each in asked)
         if not asked or self._elapsed:
             return
         case = self._case_of[asked[0].pod.uid]
@@ -210,7 +219,19 @@ class _Inquiry(VirtualCluster):
             finding.broken = [outlooks[key] for key in keys if key and key in outlooks]
         if any(each.after_seconds for each in outlooks.values()):
             notes.append("The running scheduler counts from when it found the gang below its quorum.")
+        self._await_moves(findings)
+        for finding, case in zip(findings, self._cases.values(), strict=True):
+            finding.defragmentation = case.defragmentation
         return Explanation(findings=findings, notes=notes)
+
+    def _await_moves(self, findings: list[Finding]) -> None:
+        """Lets time pass until whatever is pending has waited long enough to have pods moved."""
+        profiles = {pod.profile for each in findings for pod in each.pods if pod.outcome == "Pending"}
+        plugins = (each.move_plugin for name, each in self.view.frameworks.items() if name in profiles)
+        for wait in sorted(each.rules.after_seconds for each in plugins if each):
+            if wait > self._elapsed:
+                self.now, self._elapsed = self.now + wait - self._elapsed, wait
+                self.run_until_idle()
 
     def _outlooks(self) -> dict[GangKey, Broken]:
         """Lets time pass until every broken gang that may be restarted has had its chance."""
@@ -245,6 +266,8 @@ class _Inquiry(VirtualCluster):
             verdict.reason, verdict.message = condition.reason, condition.message
             if hold:
                 verdict.outcome, verdict.node = _OUTCOMES_BY_HOLD[hold[0]], hold[1]
+        if pod.uid in self._moved_for and verdict.outcome in ("Fits", "Preempts"):
+            verdict.outcome = "Moves"
         return verdict
 
     def _evictee(self, pod: Pod) -> Evictee:

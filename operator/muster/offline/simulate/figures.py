@@ -60,6 +60,8 @@ def figures(runs: Sequence[Run]) -> list[Figure]:
     add("Placements", (each.placed for each in summaries), number, None)
     add("Pods left pending", (each.pending for each in summaries), number, min)
     add("Evictions", (each.evicted for each in summaries), number, min)
+    if any(each.moved for each in summaries):
+        add("Moves", (each.moved for each in summaries), number, None)
     if takes_time:
         add("Wait, mean", (each.waits.mean for each in summaries), duration, min)
         add("Wait, 95th percentile", (each.waits.p95 for each in summaries), duration, min)

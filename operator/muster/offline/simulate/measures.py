@@ -1,7 +1,7 @@
 """Works out a run's figures from when and where its pods ran."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter, itemgetter
 
@@ -20,6 +20,7 @@ from muster.offline.simulate.results import (
     Summary,
     Waits,
 )
+from muster.offline.simulate.stranding import Stranding
 
 MAX_SAMPLES = 400
 
@@ -125,12 +126,7 @@ class _Ledger:
         )
         self.resources = [CPU, MEMORY, *extended]
         self._axes = [PODS, *self.resources]
-        shapes = Counter(
-            tuple([pod.requests.get(axis, 0) for axis in self._axes]) for pod in pods if gpus(pod.requests)
-        )
-        self._shapes = np.array(list(shapes), np.int64).reshape(len(shapes), len(self._axes))
-        self._popularity = np.array(list(shapes.values())) / max(shapes.total(), 1)
-        self._stranded: dict[tuple[int, ...], float] = {}
+        self._stranding = Stranding(self._axes, list(filter(is_gpu, self._axes)), pods)
 
     def replay(self) -> Iterator[Sample]:
         changes = dict(_changes(self._pods))
@@ -138,7 +134,7 @@ class _Ledger:
         for node in self._nodes.values():
             arrivals[node.arrived].append(node)
         offered, requested = dict.fromkeys(self.resources, 0), dict.fromkeys(self.resources, 0)
-        pending, stranded = 0, 0.0
+        pending = 0
         in_use: set[str] = set()
         for moment in sorted({0.0, *changes, *arrivals}):
             touched = {node.name: node for node in arrivals.get(moment, ())}
@@ -146,47 +142,36 @@ class _Ledger:
                 offered[resource] += node.allocatable.get(resource, 0)
             for _, pod, waiting, sign in changes.get(moment, ()):
                 pending += waiting
+                self._stranding.wait(pod, waiting)
                 if sign and pod.node in self._nodes:
                     touched[pod.node] = self._account(pod, self._nodes[pod.node], sign)
                     for resource in self.resources:
                         requested[resource] += sign * pod.requests.get(resource, 0)
             for node in touched.values():
                 (in_use.add if node.requested.get(PODS) else in_use.discard)(node.name)
-                stranded -= node.stranded_gpus
-                node.stranded_gpus = self._stranded_on(node)
-                stranded += node.stranded_gpus
+                self._stranding.update(node)
             yield Sample(
                 at=moment,
                 utilization={each: round(requested[each] / (offered[each] or 1), 4) for each in offered},
                 pending=pending,
                 nodes_in_use=len(in_use),
-                stranded_gpus=round(abs(stranded), 2),
+                stranded_gpus=round(self._stranding.total(), 2),
             )
 
     def at(self, moment: float) -> list[NodeResult]:
         for pod in self._pods:
             has_begun = pod.bound is not None and pod.bound <= moment
+            self._stranding.wait(pod, int(pod.arrived <= moment and not has_begun))
             if has_begun and (pod.ended is None or moment < pod.ended) and pod.node in self._nodes:
                 self._account(pod, self._nodes[pod.node], 1)
         for node in self._nodes.values():
-            node.stranded_gpus = round(self._stranded_on(node), 2) if node.arrived <= moment else 0.0
+            node.stranded_gpus = round(self._stranding.on(node), 2) if node.arrived <= moment else 0.0
         return list(self._nodes.values())
 
     def _account(self, pod: PodResult, node: NodeResult, sign: int) -> NodeResult:
         for resource, amount in pod.requests.items():
             node.requested[resource] = node.requested.get(resource, 0) + sign * amount
         return node
-
-    def _stranded_on(self, node: NodeResult) -> float:
-        """The node's free GPUs, times the share of the run's GPU pods that what is free is too little for."""
-        free = tuple(
-            [max(node.allocatable.get(axis, 0) - node.requested.get(axis, 0), 0) for axis in self._axes]
-        )
-        if free not in self._stranded:
-            misfits = (self._shapes > free).any(axis=1)
-            share = float(self._popularity[misfits].sum())
-            self._stranded[free] = share * gpus(dict(zip(self._axes, free, strict=True)))
-        return self._stranded[free]
 
 
 def _gangs(pods: list[PodResult], duration: float) -> Iterator[GangResult]:

@@ -47,6 +47,7 @@ def render(comparison: Comparison) -> str:
         _nodes(runs, "Nodes at the busiest moment", attrgetter("summary.busiest_at")),
         _section("Left pending", "With what the scheduler last said of them.", _each(runs, _pending)),
         _section("Evictions", "", _each(runs, _evictions)),
+        _section("Moves", "", _each(runs, _moves)),
         _section("Notes", "", [f'<div class="card"><ul>{notes}</ul></div>'] if notes else []),
     ]
     return f"""<!doctype html>
@@ -229,4 +230,9 @@ def _pending(run: Run) -> tuple[str, str]:
 
 def _evictions(run: Run) -> tuple[str, str]:
     rows = [(duration(each.at), each.pod, f"from {each.node}, {each.purpose}") for each in run.evictions]
+    return f"{len(rows):,} pods", _lines(rows)
+
+
+def _moves(run: Run) -> tuple[str, str]:
+    rows = [(duration(each.at), each.pod, f"from {each.node} {each.purpose}") for each in run.moves]
     return f"{len(rows):,} pods", _lines(rows)

@@ -11,7 +11,7 @@ class PodResult(Result, kw_only=True):
     gang: str | None
     requests: dict[str, int]
     """CPU is in millicores."""
-    state: Literal["Pending", "Running", "Succeeded", "Evicted", "Deleted"] = "Pending"
+    state: Literal["Pending", "Running", "Succeeded", "Evicted", "Moved", "Deleted"] = "Pending"
     node: str | None = None
     was_bound: bool = False
     """Whether it had its node in the input."""
@@ -50,6 +50,20 @@ class NodeResult(Result, kw_only=True):
     stranded_gpus: float = 0.0
 
 
+class Move(Result, kw_only=True):
+    at: float
+    pod: str
+    node: str
+    destination: str
+    """Where room is held for its replacement."""
+    beneficiary: str
+    """The waiting pod, or one member of the waiting gang."""
+
+    @property
+    def purpose(self) -> str:
+        return f"to {self.destination}, for {self.beneficiary}"
+
+
 class Stretch(Result, kw_only=True):
     state: Literal["waiting", "running"]
     start: float
@@ -86,6 +100,8 @@ class Summary(Result, kw_only=True):
     placed: int
     pending: int
     evicted: int
+    moved: int = 0
+    """These do not count as evicted."""
     decisions: int
     duration: float
     busiest_at: float
@@ -138,6 +154,7 @@ class Run(Result, kw_only=True):
     summary: Summary
     pods: list[PodResult]
     evictions: list[Eviction]
+    moves: list[Move] = []
     gangs: list[GangResult]
     nodes: list[NodeResult]
     samples: list[Sample]

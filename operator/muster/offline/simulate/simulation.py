@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from muster.api.names import QUEUE_LABEL
-from muster.engine import MAX_PERMIT_SECONDS, NOT_SERVED, Victim
+from muster.engine import MAX_PERMIT_SECONDS, NOT_SERVED, Trace, Victim
 from muster.errors import UserError
 from muster.objects.dialects.table import gang_key
 from muster.objects.node import Node
@@ -19,7 +19,15 @@ from muster.offline.cluster.scenario import Item, Scenario
 from muster.offline.cluster.virtual import VirtualCluster
 from muster.offline.simulate.controllers import Controllers
 from muster.offline.simulate.measures import measure
-from muster.offline.simulate.results import Comparison, Eviction, NodeResult, PodResult, Run, TeamResource
+from muster.offline.simulate.results import (
+    Comparison,
+    Eviction,
+    Move,
+    NodeResult,
+    PodResult,
+    Run,
+    TeamResource,
+)
 from muster.offline.simulate.teams import QueueLog, teams
 from muster.plugins.registry import installed
 
@@ -33,6 +41,7 @@ _Choice = tuple[str, str | None, str | None]
 
 # The scheduler's own timers can go on for ever. They get this long to change something.
 _PATIENCE_SECONDS = 2 * MAX_PERMIT_SECONDS
+_HOUR = 3600
 
 
 def simulate(
@@ -112,6 +121,13 @@ class _Simulation(VirtualCluster):
         self._items: dict[str, Item] = {}
         self._results: dict[str, PodResult] = {}
         self._evictions: list[Eviction] = []
+        self._moves: list[Move] = []
+        self._destinations: dict[str, str] = {}
+        """Of the plan that is under way, by UID."""
+        plugins = filter(None, (each.move_plugin for each in self.view.frameworks.values()))
+        waits = [each.rules.after_seconds + _HOUR for each in plugins if not each.rules.only_reports]
+        self._longest_wait_for_moves = max(waits, default=0)
+        self.tracer = self._note_plan if waits else None
         self._decisions = self._tried = 0
         self._changed_at = self.now
         unbound = sum(not (pod.node_name or pod.finished) for pod in scenario.pods)
@@ -155,7 +171,8 @@ class _Simulation(VirtualCluster):
         return timer if timer is not None and timer <= limit else event
 
     def _patience(self) -> float:
-        return _PATIENCE_SECONDS + max((each.restart_after or 0 for each in self.broken_gangs()), default=0)
+        restarts = (each.restart_after or 0 for each in self.broken_gangs())
+        return _PATIENCE_SECONDS + max([self._longest_wait_for_moves, *restarts])
 
     @property
     def _elapsed(self) -> float:
@@ -227,6 +244,19 @@ class _Simulation(VirtualCluster):
         if _is_replaced_early(pod):
             self._plan(self.now, partial(self.add, self._controllers.replace(pod, item)))
 
+    def _note_plan(self, trace: Trace) -> None:
+        if trace.is_moving:
+            self._destinations = {pod.uid: to for pod, _, to in trace.moves}
+
+    def moved(self, victim: Victim) -> None:
+        """The pod goes and comes back as an evicted one does, but is counted apart."""
+        self.evicted(victim)
+        self._results[victim.pod.uid].state = "Moved"
+        gone, to = self._evictions.pop(), self._destinations[victim.pod.uid]
+        self._moves.append(
+            Move(at=gone.at, pod=gone.pod, node=gone.node, destination=to, beneficiary=victim.preemptor.key)
+        )
+
     def _end(self, uid: str) -> None:
         pod, result, item = self.pods[uid], self._results[uid], self._items.pop(uid)
         result.ended, result.queue = self._elapsed, self.view.queue_of(uid)
@@ -236,7 +266,7 @@ class _Simulation(VirtualCluster):
             self.add(self._controllers.follow(pod, item))
             return
         self.delete(pod)
-        if result.state == "Evicted" and not _is_replaced_early(pod):
+        if result.state in ("Evicted", "Moved") and not _is_replaced_early(pod):
             self.add(self._controllers.replace(pod, item))
 
     def _result(self) -> Run:
@@ -258,7 +288,9 @@ class _Simulation(VirtualCluster):
             if isinstance(item.view, Node) and item.arrival <= duration
         ]
         pods = list(self._results.values())
-        return measure(self._name, pods, nodes, self._evictions, self._decisions, duration)
+        run = measure(self._name, pods, nodes, self._evictions, self._decisions, duration)
+        run.moves, run.summary.moved = self._moves, len(self._moves)
+        return run
 
 
 def _is_replaced_early(pod: Pod) -> bool:
