@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import GPU, RACK, node, pod, pod_group
+from tests.builders import GPU, RACK, node, pod, pod_group, team_queue
 from tests.device_builders import device_class, release_claims, request, resource_slice, with_own_claim
 from tests.engine.cast import HIGH, declared, racks, ranked, rules, slots
 from tests.engine.leaks import assert_nothing_is_left
@@ -69,6 +69,12 @@ def test_a_gang_restarts_into_room_that_it_can_preempt():
     assert len(recreate(world.advance(300)).let_victims_go().bound("new")) == 3
 
 
+def test_a_gang_does_not_restart_where_its_min_resources_is_not():
+    world = drained(3, 3)
+    world.add(pod_group("g", 3, **ONE_RACK, restartBrokenAfterSeconds=300, minResources={GPU: 4}))
+    assert not world.advance(3600).evicted
+
+
 def test_a_restart_that_is_refused_is_not_tried_again_at_once():
     world = drained(3, 3)
     world.refuses = lambda verb, name: verb == "evict"
@@ -95,14 +101,17 @@ def test_a_gang_of_claims_restarts_too():
     assert sorted(world.advance(300).evicted) == ["j-0", "j-1"]
 
 
-def two_halves(**younger):
+def two_halves(*queues, **younger):
     def pods(name, ranks, **fields):
         return ranked(
             name, ranks, annotations=declared(min_member=2, restart_broken_after_seconds=300), **fields
         )
 
     world = (
-        World(*slots(4), *pods("old", [0, 1])).advance(1).add(*pods("young", [0, 1], **younger)).advance(1)
+        World(*slots(4), *queues, *pods("old", [0, 1]))
+        .advance(1)
+        .add(*pods("young", [0, 1], **younger))
+        .advance(1)
     )
     world.delete(world.bound()["old-1"], world.bound()["young-1"], kind="Node").delete("old-1", "young-1")
     return world.add(*pods("young", [2], **younger), *pods("old", [2]))
@@ -117,3 +126,7 @@ def test_of_two_broken_equals_the_younger_makes_way():
 
 def test_a_higher_priority_needs_no_such_rule():
     assert two_halves(priority=HIGH).evicted == ["old-0"]
+
+
+def test_a_broken_gang_within_its_queues_guarantee_makes_way_for_no_other_queues():
+    assert two_halves(team_queue("b", 2), namespace="b").advance(3600).evicted == ["old-0"]

@@ -6,9 +6,9 @@ from muster.api import volcano
 from muster.api.names import QUEUE_ANNOTATION, QUEUE_LABEL, STRENGTH_ANNOTATION
 from muster.api.teamqueue import DEVICES_SUFFIX
 from muster.objects.times import timestamp
-from tests.builders import GPU, manifest, node, pod, team_queue
+from tests.builders import GPU, manifest, node, pod, pod_group, team_queue
 from tests.device_builders import claim, device_class, request, resource_slice, using, with_own_claims
-from tests.engine.cast import HIGH, declared
+from tests.engine.cast import HIGH, declared, role
 from tests.engine.teams import Shared, singles, team_gang
 from tests.world import START
 
@@ -246,3 +246,23 @@ def test_a_gang_that_waits_for_quota_is_told_how_its_queue_stands_and_who_borrow
         world.gang_message("g")
     )
     assert "Over their shares: b by 4. It is number 2 in that queue's line." in world.gang_message("g")
+
+
+def test_a_gang_starts_with_the_members_that_its_limit_has_room_for():
+    large = singles("a", 1, "large", gpus=4, group="g")
+    assert Shared(node("n", gpus=8), team_queue("a", limit=2), *large, *team_gang("a", "g", 2)).use() == {
+        "a": 2
+    }
+
+
+def test_the_quota_that_is_kept_for_a_gang_is_what_its_roles_need():
+    worker = singles("a", 1, "worker", gpus=3, group="g", labels={"role": "worker"})
+    waiting = [
+        pod_group("g", 2, namespace="a", roles=[role("worker", 1)]),
+        *singles("a", 2, "g", gpus=0, group="g"),
+    ]
+    world = Shared(node("n", gpus=8), team_queue("a", limit=4), *singles("a", 4, "old", **BATCH))
+    world.add(*waiting, *worker).advance(300)
+    for index in range(3):
+        world.add(*singles("a", 1, f"later{index}", **BATCH)).end(f"old-{index}")
+    assert world.bound("worker")

@@ -247,3 +247,18 @@ def test_a_nominee_does_not_wait_for_the_victims_of_a_later_one():
     world.advance(20).add(*singles("b", 1, "second"))
     assert world.delete(world.evicted[0]).bound("first")
     assert (len(world.let_victims_go().bound("second")), len(world.evicted)) == (1, 2)
+
+
+def test_a_borrowing_gang_is_not_shielded_by_a_member_that_asks_for_no_gpu():
+    launcher = singles("a", 1, "launcher", gpus=0, cpu=1, group="g")
+    world = cluster(8, a=0, b=8).add(*team_gang("a", "g", 2, minimum=3, gpus=4), *launcher)
+    assert world.add(*singles("b", 8)).rest().use() == {"b": 8}
+
+
+def test_no_backlog_that_wants_cpu_voids_a_guarantee_of_gpus():
+    world = cluster(4, a=0, b=4).add(
+        node("cpus", cpu=4), team_queue("c", resources=[{"name": "cpu", "limit": 99}])
+    )
+    on_cpus = {"gpus": 0, "cpu": 1, "nodeSelector": {HOSTNAME: "cpus"}}
+    world.add(*singles("a", 4), *singles("b", 4, "cpu", **on_cpus), *singles("c", 50, **on_cpus))
+    assert len(world.add(*singles("b", 4, cpu=1)).rest().bound("b-")) == 4

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from muster.engine.algorithm.moving_attempt import MovingAttempt
-from muster.engine.outcomes import Decided, Fits, MovesPods, Preempts
+from muster.engine.outcomes import Decided, Fits, MovesPods, Preempts, Reserves
 from muster.engine.unit import GangUnit, GroupUnit
 from muster.framework.attempt import Attempt
 from muster.framework.diagnosis import Diagnosis
@@ -57,6 +57,13 @@ class Trace:
             return {}
         infos = self._attempt.unit.framework.cluster.nodes.infos
         return {each.pod.uid: infos[each.row].name for each in self._outcome.plan.placements}
+
+    @property
+    def kept(self) -> list[tuple[Pod, str]]:
+        """The pods for which room is to be kept as others end, each with the name of its node."""
+        infos = self._attempt.planner.cluster.nodes.infos
+        room = self._outcome.plan.room if isinstance(self._outcome, Reserves) else []
+        return [(each.pod, infos[each.row].name) for each in room]
 
     @property
     def victims(self) -> list[Pod]:

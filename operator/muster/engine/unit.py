@@ -1,6 +1,7 @@
 """Units: what the queue holds and an attempt places. A unit is a lone pod, a quorum, or what is spare."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 from muster.engine.gangs.gang import Gang
 from muster.engine.gangs.quorum import Census, Headcount, Need, priority_of
@@ -12,6 +13,7 @@ from muster.framework.handle import Quorum
 from muster.framework.runtime import Framework
 from muster.objects.group import GangSpec
 from muster.objects.pod import Pod
+from muster.objects.quantity import CPU, MEMORY, is_scalar
 from muster.state.placement import Placement
 
 
@@ -43,6 +45,11 @@ class Unit:
     @property
     def pods(self) -> list[Pod]:
         return [member.pod for member in self.members]
+
+    @property
+    def least_pods(self) -> list[Pod]:
+        """The smallest of its members that are enough."""
+        return self.pods
 
     @property
     def peers(self) -> Sequence[Pod]:
@@ -206,6 +213,17 @@ class GangUnit(GroupUnit):
     def headcount(self) -> Headcount:
         return Headcount(self.spec, self._counted)
 
+    @cached_property
+    def least_pods(self) -> list[Pod]:
+        if len(self.members) == self.need.total:
+            return self.pods
+        headcount, chosen = self.headcount(), []
+        for pods in sorted([each.pods for each in self.segments] or [[pod] for pod in self.pods], key=_size):
+            if headcount.is_helped_by(pods):
+                headcount.add(pods)
+                chosen += pods
+        return chosen
+
     def is_like(self, other: "GangUnit") -> bool:
         """Whether an attempt at either would come to the same."""
         return self._outline() == other._outline()
@@ -228,6 +246,12 @@ class GangUnit(GroupUnit):
 
     def __str__(self) -> str:
         return f"gang {self.gang.key}"
+
+
+def _size(pods: list[Pod]) -> tuple[int, int, int]:
+    """GPUs and the like first."""
+    scalars = sum(amount for pod in pods for name, amount in pod.requests.amounts if is_scalar(name))
+    return scalars, sum(pod.requests.get(CPU) for pod in pods), sum(pod.requests.get(MEMORY) for pod in pods)
 
 
 def _age(member: PendingPod) -> tuple[float, int]:

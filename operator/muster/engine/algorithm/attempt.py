@@ -94,7 +94,7 @@ class UnitAttempt:
     def _on_free_room(self) -> Plan | None:
         if self._quota is None:
             return self.planner.on_free_room()
-        self.planner.within = self._quota.nodes()
+        self.planner.within, self.planner.admitted = self._quota.nodes(), self._quota.members()
         plan = None if self._quota.excess else self.planner.on_free_room()
         return plan if plan and self._quota.admits(plan) else None
 

@@ -49,11 +49,16 @@ class GangAttempt(ReservingAttempt):
             for placement in own:
                 transaction.remove(placement)
             members, effort = self._members_of(whole), self.planner.effort
-            planner = Planner(self._cluster, whole, members, self._inputs.selector, effort, self._now)
+            promised = self._inputs.gangs.promised(unit.gang) if unit.spec.min_resources else None
+            planner = Planner(
+                self._cluster, whole, members, self._inputs.selector, effort, self._now, promised
+            )
             plan = planner.on_free_room()
             if plan is None and self._permission:
                 plan = planner.by_clearing(self._evictions(self._permission, self._rights[0].for_reserving()))
-        return Restarts(self.error, unit, own, plan.placements) if plan else None
+        if plan is None or (self._quota and not self._quota.admits_in_place_of(plan, own)):
+            return None
+        return Restarts(self.error, unit, own, plan.placements)
 
     def _clear(self, permission: Preempt, clearing: EvictionClearing) -> Plan | None:
         plan = super()._clear(permission, clearing)

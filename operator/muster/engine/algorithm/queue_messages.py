@@ -26,7 +26,7 @@ def in_queue(books: Books, leaf: Queue, standing: Standing, found_no_room: bool,
     if not ask.judged:
         return f"It is in the queue {leaf}, and requests nothing that queues count."
     at = max(
-        sorted(ask.judged),
+        sorted(balance.judged(ask)),
         key=lambda each: (balance.used(leaf, each) + ask.amounts[each]) / (leaf.share[each] + 0.5),
     )
     measure = books.tree.measures[at]

@@ -36,6 +36,20 @@ class Quota:
             else None
         )
 
+    def members(self) -> set[str] | None:
+        """The UIDs of its smallest members, if another choice of members might pass a limit."""
+        pods, least, best = self._unit.pods, self._unit.least_pods, self._standing.options[0]
+        if len(least) == len(pods) or len({pod.requests for pod in pods}) == 1:
+            return None
+        excess = self._standing.balance.excess(self._leaf, self._standings.ask_on(best.kind, pods))
+        return {pod.uid for pod in least} if excess else None
+
+    def admits_in_place_of(self, plan: Plan, placed: list[Placement]) -> bool:
+        balance, charges = self._standing.balance.copy(), self._standings.books.usage.charges
+        for charge in filter(None, (charges.get(each.pod.uid) for each in placed)):
+            balance.add(charge.queue or self._leaf, charge.ask.amounts, -bool(charge.queue))
+        return balance.excess(self._leaf, self._standings.ask_of(plan.placements)) is None
+
     def admits(self, plan: Plan) -> bool:
         """The members that were chosen may take more than the least that the unit could have."""
         if len(self._unit.members) > 1:

@@ -47,6 +47,8 @@ class Planner:
         self.effort = effort
         self.within: Mask | None = None
         """The nodes that its queue lets it use, if not all."""
+        self.admitted: set[str] | None = None
+        """The UIDs of the members that its queue lets it start with, if not all."""
         self.gave_up = False
         """Whether a search ran out of budget, so that there may be a placement after all."""
         self.lacking: str | None = None
@@ -204,9 +206,16 @@ class Planner:
         )
 
     def _only(self, is_kept: Callable[[Member], bool]) -> list[EquivalenceClass]:
-        if all(map(is_kept, self.members)):
+        admitted = self.admitted
+        kept = {
+            each for each in self.members if is_kept(each) and (admitted is None or each.pod.uid in admitted)
+        }
+        if len(kept) == len(self.members):
             return self.classes
-        classes = (EquivalenceClass(list(filter(is_kept, each.members)), each.role) for each in self.classes)
+        classes = (
+            EquivalenceClass([each for each in alike.members if each in kept], alike.role)
+            for alike in self.classes
+        )
         return [alike for alike in classes if alike.members]
 
     def _fellows(self) -> list[Placement]:

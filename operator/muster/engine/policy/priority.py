@@ -99,6 +99,10 @@ class EvictionRights:
         is_outranked = placement.pod.priority < self.priority or placement in self.equals
         return is_outranked and not (self.exempts(placement) or placement.pod.uid in self.protected)
 
+    def allows_along(self, placement: Placement) -> bool:
+        """Whether the pod may go with a member of its gang that it `allows`."""
+        return self.allows(placement)
+
     def exempts(self, placement: Placement) -> bool:
         """Whether the pod is only held for, or is of the unit's own gang."""
         uid, gang = placement.pod.uid, self.unit.gang

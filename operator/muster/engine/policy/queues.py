@@ -141,6 +141,8 @@ class QueuePolicy(PriorityPolicy):
         if unit.queue is None:
             return plain
         standing, now = self.standings.of(unit, unit.queue), self._now()
+        for rights in plain:
+            rights.equals = {each for each in rights.equals if not self._are_apart(unit, each.pod)}
         strangers = {each for each in overrun if self._are_apart(unit, each.pod)}
         return [
             ReclaimRights.of(each, strangers, self.standings, self._gangs, standing, option, reach, now)

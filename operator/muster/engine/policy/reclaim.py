@@ -49,8 +49,8 @@ class ReclaimRights(EvictionRights):
     now: float
     _marks: dict[Queue, dict[str, int]] = field(default_factory=dict)
     _verdicts: dict[Placement, bool] = field(default_factory=dict)
-    _protections: dict[Hashable, float | None] = field(default_factory=dict)
-    """For each sort of pod in another queue, for how long after its start it is safe. None if for ever."""
+    _yielding: dict[Hashable, bool] = field(default_factory=dict)
+    """For each sort of pod in another queue."""
 
     @classmethod
     def of(
@@ -77,7 +77,7 @@ class ReclaimRights(EvictionRights):
 
     def for_reserving(self) -> "ReclaimRights":
         """What another queue would yield can have changed by the time that the rest of the room is free."""
-        return replace(self, reach=None, _verdicts={}, _protections={})
+        return replace(self, reach=None, _verdicts={}, _yielding={})
 
     # One victim
 
@@ -93,6 +93,14 @@ class ReclaimRights(EvictionRights):
                 is_off_limits = self.exempts(placement) or placement.pod.uid in self.protected
                 self._verdicts[placement] = not is_off_limits and self._may_reclaim(charge)
         return self._verdicts[placement]
+
+    def allows_along(self, placement: Placement) -> bool:
+        """In another queue, those that go together are judged as one, by `permits`."""
+        charge = self._usage.charges.get(placement.pod.uid)
+        if charge is None or charge.queue in (None, self.leaf) or self.reach is None:
+            return self.allows(placement)
+        is_off_limits = self.exempts(placement) or placement.pod.uid in self.protected
+        return self.allows(placement) or (not is_off_limits and self._is_old_enough(charge))
 
     def nodes(self) -> Mask:
         return self._nodes.copy()
@@ -170,24 +178,23 @@ class ReclaimRights(EvictionRights):
 
     def _may_reclaim(self, charge: Charge) -> bool:
         sort = (charge.queue, id(charge.ask), charge.placement.pod.priority, self._mark(charge))
-        if sort not in self._protections:
-            self._protections[sort] = self._protection(charge)
-        if (seconds := self._protections[sort]) is None:
+        if sort not in self._yielding:
+            self._yielding[sort] = self._yields_alone(charge)
+        return self._yielding[sort] and self._is_old_enough(charge)
+
+    def _yields_alone(self, charge: Charge) -> bool:
+        if charge.queue is None or not self._may_take_from(charge.queue):
             return False
-        safe_until = charge.placement.started_at + seconds
-        if safe_until > self.now:
+        balance = self._with_unit.copy()
+        balance.add(charge.queue, charge.ask.amounts, -1)
+        return self._yields([charge], balance, self.option.strength, self._own_guarantors)
+
+    def _is_old_enough(self, charge: Charge) -> bool:
+        assert charge.queue
+        seconds = max([each.spec.min_runtime for each in self._far_side(charge.queue)])
+        if (safe_until := charge.placement.started_at + seconds) > self.now:
             self.retry_at = min(self.retry_at, safe_until)
         return safe_until <= self.now
-
-    def _protection(self, charge: Charge) -> float | None:
-        queue = charge.queue
-        if queue is None or not self._may_take_from(queue):
-            return None
-        balance = self._with_unit.copy()
-        balance.add(queue, charge.ask.amounts, -1)
-        if not self._yields([charge], balance, self.option.strength, self._own_guarantors):
-            return None
-        return max(each.spec.min_runtime for each in self._far_side(queue))
 
     def _yields(self, group: list[Charge], after: Balance, strength: int, guarantors: list[Queue]) -> bool:
         """`after` has the unit, and not the group. The unit is within the `guarantors`' guarantees."""
@@ -236,7 +243,10 @@ class ReclaimRights(EvictionRights):
             ):
                 ask = total(each.ask for each in unit)
                 more = total((kept, ask))
-                if all(more.amounts[measure] <= queue.share[measure] for measure in ask.judged):
+                if all(
+                    more.amounts[measure] <= queue.share[measure]
+                    for measure in self.standing.balance.judged(ask)
+                ):
                     kept = more
                     self._marks[queue].update((each.placement.pod.uid, each.mark or SHARE) for each in unit)
         return self._marks[queue].get(charge.placement.pod.uid, SURPLUS)

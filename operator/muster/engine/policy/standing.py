@@ -84,7 +84,7 @@ class Standings:
         """A pod that names no type of node is demand for each type that it could get."""
         pods, demand = unit.pods, dict[int, int]()
         for kind in self.books.measures.kinds_for(pods):
-            demand |= self._ask_on(kind, pods, len(pods)).amounts
+            demand |= self.ask_on(kind, pods).amounts
         self._waiting.setdefault(leaf, {})[unit] = demand
         self.books.usage.wait(leaf, demand, 1)
 
@@ -132,15 +132,10 @@ class Standings:
             for each in placements
         )
 
-    def _ask_on(self, kind: Kind, pods: Sequence[Pod], count: int) -> Ask:
-        """The least that `count` of these pods take."""
+    def ask_on(self, kind: Kind, pods: Sequence[Pod]) -> Ask:
         measures, seen = self.books.measures, set[tuple[str, str]]()
         asks = [measures.ask(self._requests(pod, seen), kind) for pod in pods]
-        whole = asks[0] if len(asks) == 1 else total(asks)
-        if count >= len(asks):
-            return whole
-        least = {key: sum(sorted(ask.amounts.get(key, 0) for ask in asks)[:count]) for key in whole.amounts}
-        return Ask(least, whole.judged)
+        return asks[0] if len(asks) == 1 else total(asks)
 
     def _requests(self, pod: Pod, seen: set[tuple[str, str]]) -> tuple[tuple[str, int], ...]:
         """With the devices of the claims that neither a placed pod pays for, nor one that was `seen`."""
@@ -159,10 +154,8 @@ class Standings:
         version, known = leaf.stamp, self._known.get(unit)
         if known and known[0] == version and not is_fresh:
             return known[1]
-        pods = unit.pods
-        asks = [
-            (kind, self._ask_on(kind, pods, unit.need.total)) for kind in self.books.measures.kinds_for(pods)
-        ]
+        pods = unit.least_pods
+        asks = [(kind, self.ask_on(kind, pods)) for kind in self.books.measures.kinds_for(pods)]
         standing = self._judge(unit, leaf, asks)
         if unit in self._waiting.get(leaf, ()):
             self._known[unit] = (version, standing)

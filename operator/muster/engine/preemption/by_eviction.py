@@ -128,7 +128,9 @@ class EvictionClearing(Clearing):
     def closure(self, victims: list[Placement]) -> list[Placement] | None:
         """These victims and all that must go with them. None if any of those may not."""
         going = self._placed_gangs.with_companions(victims)
-        return going if all(map(self.may_go, going)) else None
+        return (
+            going if all(each.leaves_by is not None or self._may_go_along(each) for each in going) else None
+        )
 
     def freely_evictable(self, victims: list[Placement]) -> list[Placement]:
         """Those that may go whichever of the others do."""
@@ -241,12 +243,15 @@ class EvictionClearing(Clearing):
     def _may_evict(self, placement: Placement) -> bool:
         return self.now + placement.pod.grace_period < self._horizon and self.rights.allows(placement)
 
+    def _may_go_along(self, placement: Placement) -> bool:
+        return self.now + placement.pod.grace_period < self._horizon and self.rights.allows_along(placement)
+
     def _whole(self, gang: PlacedGang) -> _WholeGang:
         if gang not in self._wholes:
             members = gang.remaining()
             self.effort.charge(0, len(members) // 16)
             self._wholes[gang] = _WholeGang(
-                all(map(self._may_evict, members)),
+                all(map(self._may_go_along, members)),
                 min(members, key=self._importance),
                 len(members),
                 _weight(members),
@@ -291,7 +296,7 @@ class EvictionClearing(Clearing):
             for member in members:
                 segments.setdefault(placed.segment(member)[0], []).append(member)
             offered = (
-                each for each in map(placed.segment, reversed(segments)) if all(map(self._may_evict, each))
+                each for each in map(placed.segment, reversed(segments)) if all(map(self._may_go_along, each))
             )
             evictable = {each[0]: each for each in offered}
             spares = {each[0] for each in placed.spares(evictable.values())}

@@ -41,13 +41,17 @@ class Balance:
         used = queue.running[measure] + queue.nominated[measure]
         return used + self._changes.get((queue, measure), 0) if self._changes else used
 
+    def judged(self, ask: Ask) -> frozenset[int]:
+        """Beside a measure that some queue is guaranteed, others have no say. So no limit on CPU, and no
+        backlog that wants it, can void a guarantee of GPUs."""
+        return ask.judged & self._guaranteed or ask.judged
+
     # Each of these is about the balance with `ask` added to it.
 
     def is_within_share(self, leaf: Queue, ask: Ask) -> bool:
-        return self._is_within(leaf, ask, ask.judged, leaf.share)
+        return self._is_within(leaf, ask, self.judged(ask), leaf.share)
 
     def is_within_guarantee(self, queue: Queue, ask: Ask) -> bool:
-        """A measure that no queue is guaranteed has no say, or a limit on CPU would void every guarantee."""
         return self._is_within(queue, ask, ask.judged & self._guaranteed, queue.guaranteed)
 
     def strength(self, leaf: Queue, ask: Ask) -> int:
