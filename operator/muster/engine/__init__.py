@@ -33,6 +33,7 @@ from muster.engine.teams.past_usage import HALF_LIFE_SECONDS
 from muster.engine.teams.tree import Tree
 from muster.engine.trace import Trace
 from muster.engine.view import NOT_SERVED, QueueReport, ResourceReport, View
+from muster.engine.waiting import Waiting
 from muster.engine.watched import Watched
 from muster.state.cluster import InconsistentState
 
@@ -70,6 +71,7 @@ __all__ = [
     "Tree",
     "Victim",
     "View",
+    "Waiting",
     "Watched",
     "free_or_held",
     "name_kept_room",

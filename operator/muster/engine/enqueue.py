@@ -93,6 +93,9 @@ class Enqueuer:
     def unit_of(self, pending: PendingPod) -> Unit | None:
         return self._units.get(pending)
 
+    def quorum_of(self, gang: Gang) -> GangUnit | None:
+        return self._quorums.get(gang)
+
     # Noting changes
 
     def update(self, pod: Pod) -> None:

@@ -96,6 +96,8 @@ class PendingPods:
 
     def __init__(self, now: Callable[[], float], backoff: Backoff) -> None:
         self.backoff = backoff
+        self.version = 0
+        """It rises whenever a pod changes state."""
         self._now = now
         self._serials = itertools.count()
         self._pods: dict[str, PendingPod] = {}
@@ -123,6 +125,7 @@ class PendingPods:
         if pending.state in self._listed:
             del self._listed[pending.state][uid]
         pending.state, pending.gate = state, gate
+        self.version += 1
         if state in self._listed:
             self._listed[state][uid] = pending
         elif state is PodState.DONE:

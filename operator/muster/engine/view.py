@@ -19,6 +19,7 @@ from muster.engine.queue.scheduling_queue import SchedulingQueue
 from muster.engine.status.reporter import Reporter
 from muster.engine.teams.teams import Teams
 from muster.engine.unit import GangUnit
+from muster.engine.waiting import Waiting, WaitingLine
 from muster.framework.handle import WaitingPod
 from muster.framework.runtime import Frameworks
 from muster.objects.pod import Pod
@@ -182,6 +183,24 @@ class View:
         ahead = self._standings.count_ahead(unit, unit.queue) if unit.queue else None
         kept = self._holds.reservation(unit)
         return Turn(None if ahead is None else ahead + 1, kept.expected_start if kept else None)
+
+    def queues_open_to(self, namespace: str) -> list[str]:
+        return self._teams.books.tree.open_to(namespace) if self._teams.books else []
+
+    def waiting(self) -> list[Waiting]:
+        """The pods and gangs that something keeps from starting, by queue and then in order."""
+        owners = (self._pods, self._gangs, self._teams, self._holds, self._binding, self._reporter)
+        return WaitingLine(self.frameworks, *owners, self._enqueuer).entries()
+
+    def unserved(self) -> set[tuple[str, str]]:
+        """The namespace and the scheduler name of the unbound pods that no profile here serves."""
+        pods = (each.pod for each in self._pods if each.pod.scheduler_name not in self.frameworks)
+        return {(pod.namespace, pod.scheduler_name) for pod in pods}
+
+    @property
+    def waiting_version(self) -> tuple[int, ...]:
+        """While it stays the same, so do `waiting`, `unserved`, and the queues' usage and shares."""
+        return self._pods.version, self._reporter.version, self._teams.version
 
     def wanted_condition(self, uid: str) -> Condition | None:
         """What the pod's PodScheduled condition should say. A write of anything else is out of date."""

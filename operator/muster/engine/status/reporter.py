@@ -94,6 +94,8 @@ class Reporter:
         self._timers = timers
         self._decisions = decisions
         self._now = now
+        self.version = 0
+        """It rises whenever a pod or a gang is given a condition."""
         self._conditions: dict[PendingPod, Condition] = {}
         self._written: dict[PendingPod, tuple[Condition, str]] = {}
         """The condition last written to each pod, and the resourceVersion that it was written on."""
@@ -147,6 +149,7 @@ class Reporter:
     def set(self, pending: PendingPod, condition: Condition) -> None:
         self._conditions[pending] = condition._replace(message=condition.message[:_MAX_MESSAGE])
         self._changed_pods[pending] = None
+        self.version += 1
 
     def set_gang(self, gang: Gang, condition: Condition | None, unit: Unit | None = None) -> None:
         record = self._records.setdefault(gang, _GangRecord())
@@ -154,6 +157,7 @@ class Reporter:
             record.since, record.warned = self._now(), False
         record.condition = condition and condition._replace(message=condition.message[:_MAX_MESSAGE])
         record.unit, record.fit_error = unit, None
+        self.version += 1
         self.gang_changed(gang)
 
     def gang_queued(self, gang: Gang) -> None:

@@ -89,6 +89,10 @@ class Tree:
     def namespaces_changed(self) -> None:
         self._open_to.cache_clear()
 
+    def open_to(self, namespace: str) -> list[str]:
+        """The names of the leaves that a namespace may use."""
+        return list(self._open_to(namespace))
+
     def resolve(self, namespace: str, named: str | None) -> Queue | Condition:
         """The leaf for a pod that names a queue, or that names none; or else why it must wait."""
         allowed = self._open_to(namespace)
