@@ -10,7 +10,7 @@ import pytest
 
 from e2e.harness import identity
 from e2e.harness.random_states import CLASSES, random_nodes, random_pod, random_residents
-from e2e.harness.steps import arrange, finish, names, pods_in
+from e2e.harness.steps import EXAMPLES, arrange, finish, names, pods_in
 from muster.offline.cluster.live import read_cluster
 from muster.offline.cluster.scenario import compose
 from muster.offline.explain.explanation import explain
@@ -109,6 +109,24 @@ def test_a_pod_at_its_queues_limit_is_explained_live_and_from_a_dump(cluster, mu
         [verdict], [standing] = finding["pods"], finding["queues"]
         assert (verdict["reason"], verdict["message"]) == ("QueueLimitReached", told)
         assert (standing["queue"], standing["place"], standing["usage"][0]["used"]) == ("lab", 1, 2)
+
+
+@pytest.mark.sandbox_only
+def test_without_the_crd_of_queues_it_says_so_only_if_a_pod_names_one(cluster):
+    def notes():
+        return json.loads(run("pod/web", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)["notes"]
+
+    crd = "teamqueues.scheduling.muster.dev"
+    cluster.create(node("a"), pod("web"))
+    cluster.kubectl("delete", "crd", crd)
+    try:
+        assert notes() == []
+        cluster.patch("Pod", "web", {"metadata": {"labels": {"scheduling.muster.dev/queue": "lab"}}})
+        [note] = notes()
+        assert note.startswith("Pods name the queues lab, but no TeamQueue could be read")
+    finally:
+        cluster.kubectl("apply", "-f", EXAMPLES.parent / f"crds/{crd}.yaml")
+        cluster.kubectl("wait", "--for=condition=Established", f"crd/{crd}")
 
 
 def test_it_says_what_the_user_may_not_read(cluster, control_plane):
