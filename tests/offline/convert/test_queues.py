@@ -80,6 +80,17 @@ def test_every_field_that_is_left_out_is_named(converted):
     assert all(f"f.json:1: spec.{key}: has no equivalent" in notices for key in fields)
 
 
+def test_queues_that_have_only_weights_still_share_something(converted):
+    specs, _ = converted(volcano("a", weight=2), kai("b"))
+    assert specs["a"]["resources"] == [gpus(), {"name": "cpu"}, {"name": "memory"}]
+    assert specs["b"]["resources"] == [gpus()]
+
+
+def test_a_queue_whose_kind_is_misspelt_is_not_dropped_in_silence(converted):
+    _, notices = converted(volcano("a"), volcano("b") | {"kind": "queue"})
+    assert 'f.json:2: "queue" is no kind of queue, and is passed over' in notices
+
+
 def test_kais_units_and_unlimited_values(converted):
     others = {
         "cpu": {"quota": 2500, "limit": -1, "overQuotaWeight": 1},

@@ -12,6 +12,8 @@ from muster.objects.team_queue import Measure
 from muster.offline.files.documents import Document
 from muster.offline.files.fields import Fields, Json
 
+GPU = "nvidia.com/gpu"
+
 Key = tuple[str, str]
 """A family of objects whose names are distinct, and a name."""
 
@@ -67,6 +69,8 @@ class Draft:
     min_runtime: int | None = None
     guaranteed: dict[Measure, int] = field(default_factory=dict)
     limits: dict[Measure, int] = field(default_factory=dict)
+    shared: list[Measure] = field(default_factory=list)
+    """What it names even with no amount, since a weight divides only what some queue names."""
 
     @property
     def name(self) -> str:

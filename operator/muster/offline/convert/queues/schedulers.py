@@ -10,13 +10,13 @@ from muster.api.model import Duration
 from muster.api.teamqueue import DEFAULT_QUEUE, DEVICES_SUFFIX
 from muster.objects.quantity import CPU, MEMORY
 from muster.objects.team_queue import Measure
-from muster.offline.convert.queues.drafts import Draft, Source, amounts, number
+from muster.offline.convert.queues.drafts import GPU, Draft, Source, amounts, number
 from muster.offline.files.fields import Fields
 
 _VOLCANO_ROOT = "root"
 _VOLCANO_DEVICES = "deviceclass/"
 # Each of KAI's resources, and how many of the scheduler's units one of KAI's is.
-_KAI_RESOURCES = {"gpu": ("nvidia.com/gpu", 1), "cpu": (CPU, 1), "memory": (MEMORY, 10**6)}
+_KAI_RESOURCES = {"gpu": (GPU, 1), "cpu": (CPU, 1), "memory": (MEMORY, 10**6)}
 _KAI_UNLIMITED = -1
 
 
@@ -35,6 +35,8 @@ def volcano_queue(source: Source) -> Draft | None:
     reserved = _volcano_amounts(spec.child("guarantee", "resource"))
     for measure, each in reserved.items():
         draft.guaranteed[measure] = max(each, draft.guaranteed.get(measure, 0))
+    if not spec.child("deserved").data:
+        draft.shared = [Measure(each) for each in (GPU, CPU, MEMORY)]
     if any(reserved.values()):
         source.note(("spec", "guarantee"), "is guaranteed, but is now lent while it is idle")
     read = ("parent", "weight", "capability", "deserved", "guarantee")
@@ -61,7 +63,7 @@ def kai_queue(source: Source) -> Draft:
     draft = Draft(source, ("KAI", source.name), access={"namespaceSelector": {}})
     if parent := spec.get("parentQueue", ""):
         draft.parent, draft.parent_at = ("KAI", parent), ("spec", "parentQueue")
-    weights = {}
+    draft.shared, weights = [Measure(GPU)], {}
     for key in filter(resources.has, _KAI_RESOURCES):
         _kai_resource(draft, resources.child(key), *_KAI_RESOURCES[key])
         weights[key] = number(resources.child(key), "overQuotaWeight", 0)

@@ -48,6 +48,9 @@ def is_foreign_queue(document: Document) -> bool:
 def team_queues(documents: Sequence[Document], notices: list[str]) -> list[Json]:
     """Parents come before their children. Raises UserError."""
     sources = [Source(each, notices) for each in documents if is_foreign_queue(each)]
+    others = {each.kind: each for each in reversed(documents) if not is_foreign_queue(each)}
+    for kind, first in reversed(others.items()):
+        notices.append(f"{first.where()}: {quoted(kind)} is no kind of queue, and is passed over")
     drafts = kueue.drafts([each for each in sources if _kind(each.document) not in _READERS])
     for source in sources:
         with source.document.blamed():
@@ -122,7 +125,8 @@ class _Tree:
         spec |= {} if self._children[draft.key] else draft.access
         spec |= {"weight": int(draft.weight)} if draft.weight != 1 else {}
         spec |= {"minRuntimeSeconds": draft.min_runtime} if draft.min_runtime else {}
-        entries = [_entry(draft, measure) for measure in {**draft.guaranteed, **draft.limits}]
+        measures = dict.fromkeys((*draft.guaranteed, *draft.limits, *draft.shared))
+        entries = [_entry(draft, measure) for measure in measures]
         return spec | ({"resources": entries} if entries else {})
 
     def _refuse_faults(self, names: dict[Key, str], specs: dict[str, Json]) -> None:
