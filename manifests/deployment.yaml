@@ -31,6 +31,8 @@ spec:
               app.kubernetes.io/name: muster
       securityContext:
         runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
