@@ -3,7 +3,7 @@ BIN := .venv/bin
 ROUNDS ?= 10
 BASE_IMAGE ?= docker.io/library/python:3.11-slim
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay packing faults soak test-alerts test-image
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay packing faults soak test-alerts test-image chart test-chart
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -45,6 +45,12 @@ test-alerts: .venv/installed  ## The alert rules' unit tests. Needs promtool.
 
 test-image: .venv/installed  ## Build the image on BASE_IMAGE and schedule a gang with it. Needs buildah.
 	BASE_IMAGE=$(BASE_IMAGE) $(BIN)/pytest -q e2e/image.py
+
+test-chart: .venv/installed  ## Render, install, upgrade and uninstall the chart. Needs Helm 4.
+	$(BIN)/pytest -q e2e/chart.py
+
+chart: .venv/installed  ## Regenerate what the chart takes from manifests/ and crds/.
+	$(BIN)/python charts/generate.py
 
 crds: .venv/installed  ## Regenerate crds/ from the models.
 	$(BIN)/python -m muster.api.crds crds
