@@ -9,7 +9,7 @@ import pytest
 
 from e2e.harness.drill import drill as drill
 from e2e.harness.drill import members
-from e2e.harness.steps import arrange, gang_status, pods_in, verdict
+from e2e.harness.steps import arrange, gang_status, pods_in, terminating, verdict
 from muster.api.names import MOVABLE_ANNOTATION
 from tests.builders import deployment, manifest, node, pod, pod_group, profile
 
@@ -66,6 +66,12 @@ def moved(*replicas):
     return [re.search(r"/pods/(nb\d)", each.path)[1] for each in posts if each.status == 201]
 
 
+def assert_nobody_moved(cluster, before):
+    cluster.wait_for_scheduler("gpu")
+    assert not any(cluster.status("Pod", each).get("nominatedNodeName") for each in TRAIN)
+    assert (notebooks(cluster), terminating(cluster), cluster.events(reason="Moved")) == (before, set(), [])
+
+
 def test_two_moves_start_the_gang_and_each_replacement_lands_where_it_was_planned(cluster, drill):
     replica = drill.start()
     before = fragment(cluster)
@@ -87,22 +93,18 @@ def test_two_moves_start_the_gang_and_each_replacement_lands_where_it_was_planne
     cluster.check(["muster", "gpu"])
 
 
-def test_nothing_moves_without_opting_in(cluster, drill):
-    replica = drill.start()
+def test_nothing_moves_without_opting_in(cluster, muster):
     before = fragment(cluster, movable="false")
     submit_gang(cluster)
     assert plan(cluster, "0 of 2 members fit") == {}
-    cluster.wait_for_scheduler("gpu")
-    assert (replica.proxy.seen(*EVICTION), notebooks(cluster)) == ([], before)
+    assert_nobody_moved(cluster, before)
 
 
-def test_report_mode_only_names_the_moves(cluster, drill):
-    replica = drill.start()
+def test_report_mode_only_names_the_moves(cluster, muster):
     before = fragment(cluster, mode="Report")
     submit_gang(cluster)
     assert len(plan(cluster, "It would start if these pods were moved")) == 2
-    cluster.wait_for_scheduler("gpu")
-    assert (replica.proxy.seen(*EVICTION), notebooks(cluster)) == ([], before)
+    assert_nobody_moved(cluster, before)
 
 
 def test_a_budget_that_refuses_ends_the_plan(cluster, drill):
@@ -141,9 +143,7 @@ def test_without_the_right_to_evict_the_gang_is_told_so(cluster, released_instal
     replica = drill.start()
     before = fragment(cluster)
     submit_gang(cluster)
-    gang_status(cluster, "train", "lacks the right to create pods/eviction")
-    gang_status(cluster, "train", "0 of 2 members fit")
-    cluster.wait_for_scheduler("gpu")
-    tries = replica.proxy.seen(*EVICTION)
-    assert len(tries) == len({each.path for each in tries}), "a pod was tried again"
-    assert (replica.proxy.writes("/eviction$"), notebooks(cluster)) == ([], before)
+    status = gang_status(cluster, "train", "It would start if these pods were moved")
+    assert "lacks the right to create pods/eviction" in status["conditions"][0]["message"]
+    assert_nobody_moved(cluster, before)
+    assert [(each.dry_run, each.status) for each in replica.proxy.seen(*EVICTION)] == [(True, 403)] * 2

@@ -20,6 +20,10 @@ class EvictionRefused(KubeError):
     """A disruption budget, admission or RBAC has said no to an Eviction."""
 
 
+class EvictionForbidden(EvictionRefused):
+    """RBAC lets muster evict no pod, so trying others is pointless."""
+
+
 class DryRuns:
     """A dry run costs the API server nearly as much as the write, so a yes stands briefly for like pods.
 
@@ -83,8 +87,8 @@ async def evict_pod(client: Client, pod: Pod, dry_run: bool = False) -> None:
         try:
             await client.request("POST", path, body, query, is_final=_is_veto)
         except ApiError as error:
-            if lacks_right(error):
-                raise EvictionRefused(
+            if error.status == 403 and 'cannot create resource "pods/eviction"' in error.message:
+                raise EvictionForbidden(
                     "muster lacks the right to create pods/eviction; apply manifests/rbac.yaml"
                 ) from error
             if _is_veto(error) or (is_refusal(error) and error.status not in (404, 409)):
@@ -97,11 +101,6 @@ async def evict_pod(client: Client, pod: Pod, dry_run: bool = False) -> None:
         # A conflict may also be over the budget's status, and then the pod is still there.
         if error.status not in (404, 409) or await reread(client, pod):
             raise
-
-
-def lacks_right(error: ApiError) -> bool:
-    """Whether RBAC does not let muster evict."""
-    return error.status == 403 and 'cannot create resource "pods/eviction"' in error.message
 
 
 def _is_veto(error: ApiError) -> bool:

@@ -14,7 +14,14 @@ from muster.objects.dialects.table import gang_key
 from muster.objects.pod import PREEMPTION_REASON, Pod
 from muster.objects.times import timestamp
 from muster.service.core import Core, failure_of
-from muster.service.execute.admission import DryRuns, EvictionRefused, delete_pod, evict_pod, is_refusal
+from muster.service.execute.admission import (
+    DryRuns,
+    EvictionForbidden,
+    EvictionRefused,
+    delete_pod,
+    evict_pod,
+    is_refusal,
+)
 from muster.service.execute.statuses import StatusWriter, patch_pod_status
 from muster.service.requests import persistently, reread
 
@@ -57,6 +64,9 @@ class Evictor:
         async def post(dry_run: bool, each: Victim) -> None:
             try:
                 await evict_pod(self._client, each.pod, dry_run)
+            except EvictionForbidden as error:
+                self._core.tell(self._core.scheduler.suspend_moves, str(error))
+                raise
             except EvictionRefused:
                 refused.append(each.pod)
                 raise
