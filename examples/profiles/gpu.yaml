@@ -9,6 +9,7 @@ spec:
     multiPoint:
       enabled:
         - name: GpuFragmentation
+        - name: Defragmentation
     score:
       disabled: # These two would spread pods again.
         - name: NodeResourcesFit
@@ -17,6 +18,11 @@ spec:
     - name: PodTopologySpread
       args:
         defaultingType: List # Spread only the pods that ask for it.
+    - name: Defragmentation
+      args:
+        # A pod or gang that only fragmentation blocks is told which moves would start it. Change this to
+        # Move to have them made. Only pods annotated scheduling.muster.dev/movable: "true" count.
+        mode: Report
     - name: Coscheduling
       args:
         reserveAfterSeconds: 60

@@ -50,6 +50,11 @@ def test_gpus_that_the_waiting_gang_cannot_use_are_stranded():
     assert (result.summary.pending, result.summary.peak_stranded_gpus) == (2, 448)
 
 
+def test_a_pod_that_no_node_could_hold_does_not_strand_every_gpu():
+    [result] = simulate(scenario(*fragmented(3), pod("huge", gpus=16, scheduler="gpu"))).runs
+    assert result.summary.peak_stranded_gpus == 21 / 4
+
+
 @pytest.mark.parametrize("workload", [deployment, stateful_set])
 def test_two_moves_start_the_gang_and_are_counted_apart_from_evictions(workload):
     result = run(*fragmented(64, "Move", workload))

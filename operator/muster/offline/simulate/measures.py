@@ -126,7 +126,7 @@ class _Ledger:
         )
         self.resources = [CPU, MEMORY, *extended]
         self._axes = [PODS, *self.resources]
-        self._stranding = Stranding(self._axes, list(filter(is_gpu, self._axes)), pods)
+        self._stranding = Stranding(self._axes, list(filter(is_gpu, self._axes)), pods, nodes)
 
     def replay(self) -> Iterator[Sample]:
         changes = dict(_changes(self._pods))

@@ -12,7 +12,13 @@ from muster.offline.simulate.results import NodeResult, PodResult
 class Stranding:
     """The mean over the GPUs that waiting pods ask for or, while none waits, over the run's GPU pods."""
 
-    def __init__(self, axes: Sequence[str], gpu_axes: Sequence[str], pods: Sequence[PodResult]) -> None:
+    def __init__(
+        self,
+        axes: Sequence[str],
+        gpu_axes: Sequence[str],
+        pods: Sequence[PodResult],
+        nodes: Sequence[NodeResult],
+    ) -> None:
         """`axes` are the resources that count."""
         self._axes = axes
         self._is_gpu = np.array([axis in gpu_axes for axis in axes])
@@ -20,7 +26,10 @@ class Stranding:
         shapes = Counter(map(self._shape, wanting))
         self._rows = {shape: row for row, shape in enumerate(shapes)}
         self._shapes = np.array(list(shapes), np.int64).reshape(len(shapes), len(axes))
-        self._gpus = self._shapes[:, self._is_gpu].sum(axis=1)
+        sizes = {tuple([node.allocatable.get(axis, 0) for axis in axes]) for node in nodes}
+        fits = sum((self._shapes <= size).all(axis=1) for size in sizes) > 0
+        self._gpus = self._shapes[:, self._is_gpu].sum(axis=1) * fits
+        """A pod that is too large for every node does not wait on fragmentation, and counts for none."""
         self._popularity = np.array(list(shapes.values()), np.int64)
         self._waiting = np.zeros(len(shapes), np.int64)
         self._by_node: dict[str, NDArray[np.int64]] = {}
@@ -46,7 +55,8 @@ class Stranding:
         return self._mean(self._unusable_on(node))
 
     def _mean(self, unusable: NDArray[np.int64]) -> float:
-        weights = self._waiting * self._gpus if self._waiting.any() else self._popularity
+        wanted = self._waiting * self._gpus
+        weights = wanted if wanted.any() else self._popularity
         return float(unusable @ weights / max(weights.sum(), 1))
 
     def _unusable_on(self, node: NodeResult) -> NDArray[np.int64]:
