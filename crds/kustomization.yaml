@@ -5,3 +5,4 @@ resources:
 - schedulingprofiles.scheduling.muster.dev.yaml
 - podgroups.scheduling.muster.dev.yaml
 - teamqueues.scheduling.muster.dev.yaml
+- backlogs.scheduling.muster.dev.yaml

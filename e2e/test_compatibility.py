@@ -65,6 +65,7 @@ def test_routes_metrics_and_statuses_under_the_released_crds_and_rbac(
     routes = {path: endpoint.probe(path) for path in ("/healthz", "/livez", "/readyz", "/metrics")}
     assert routes == {"/healthz": 200, "/livez": 200, "/readyz": 200, "/metrics": 401}
     assert replica.process.logs().count("teamqueues.scheduling.muster.dev as empty until RBAC") == 1
+    assert cluster.wait(lambda: replica.process.logs().count("Cannot write Backlogs")) == 1
     assert_kept("metrics", list(metric_facts(endpoint.families())))
     objects = [as_stored(each) for kind in ("SchedulingProfile", "PodGroup") for each in cluster.list(kind)]
     facts = []

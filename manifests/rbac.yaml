@@ -81,6 +81,11 @@ rules:
     # Its CRD has no status subresource, so the status is patched on the object itself.
     verbs: [get, list, watch, patch]
 
+  # What waits in each namespace. These objects are muster's own.
+  - apiGroups: [scheduling.muster.dev]
+    resources: [backlogs]
+    verbs: [get, list, create, update, delete]
+
   # Checking who asks for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [scheduling.muster.dev]
-    resources: [podgroups, schedulingprofiles, teamqueues]
+    resources: [backlogs, podgroups, schedulingprofiles, teamqueues]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]

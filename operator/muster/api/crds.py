@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from muster.api.backlog import BACKLOG_NAME, BacklogStatus
 from muster.api.model import Model, rule
 from muster.api.names import COMMUNITY_GROUP, GROUP, POD_GROUP_LABEL, QUEUE_LABEL, VERSION
 from muster.api.podgroup import (
@@ -28,8 +29,8 @@ _MEMBERSHIP = (
 
 
 def definitions() -> list[Json]:
-    """The CRDs of SchedulingProfile, PodGroup and TeamQueue."""
-    return [_profile_definition(), _pod_group_definition(), _team_queue_definition()]
+    """The CRDs of SchedulingProfile, PodGroup, TeamQueue and Backlog."""
+    return [_profile_definition(), _pod_group_definition(), _team_queue_definition(), _backlog_definition()]
 
 
 def _profile_definition() -> Json:
@@ -94,6 +95,25 @@ def _team_queue_definition() -> Json:
     return _definition(GROUP, "TeamQueue", ["tq"], "Cluster", schema, columns)
 
 
+def _backlog_definition() -> Json:
+    description = f"What waits in a namespace. muster keeps one, named {BACKLOG_NAME}, while anything does."
+    first = ".status.waiting[0]"
+    columns = [
+        _column("Waiting", "integer", ".status.total"),
+        _column("First", "string", f"{first}.name"),
+        _column("Queue", "string", f"{first}.queue"),
+        _column("Position", "integer", f"{first}.position"),
+        _column("Reason", "string", f"{first}.reason"),
+        _column("Age", "date", ".metadata.creationTimestamp"),
+    ]
+    definition = _definition(
+        GROUP, "Backlog", [], "Namespaced", _root(description, None, BacklogStatus), columns
+    )
+    # The whole object is muster's, so one write creates it with its status.
+    del definition["spec"]["versions"][0]["subresources"], definition["spec"]["names"]["shortNames"]
+    return definition
+
+
 def community_definition() -> Json:
     """The CRD of the PodGroup that job operators create, for clusters that lack it."""
     schema = _root(_MEMBERSHIP, CommunityPodGroupSpec, CommunityPodGroupStatus)
@@ -145,15 +165,16 @@ def _column(name: str, kind: str, path: str, *, wide: bool = False) -> Json:
     return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
 
 
-def _root(description: str, spec: type[Model], status: type[Model]) -> Json:
+def _root(description: str, spec: type[Model] | None, status: type[Model]) -> Json:
     properties = {
         "apiVersion": {"type": "string"},
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
     }
     for name, model in (("spec", spec), ("status", status)):
-        schema = model.model_json_schema()
-        properties[name] = _structural(schema, schema.get("$defs", {}))
+        if model:
+            schema = model.model_json_schema()
+            properties[name] = _structural(schema, schema.get("$defs", {}))
     return {"description": description, "type": "object", "properties": properties}
 
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "Run the scheduler.",
     "demo": "Watch live profiles, a gang and a preemption on a throwaway cluster.",
     "sandbox": "Run a real Kubernetes control plane with simulated nodes, until Ctrl-C.",
+    "queue": "Show the pods and gangs that wait, in order, and why.",
     "explain": "Say why a pod or a gang is pending, or what would become of a file if it were applied.",
     "simulate": "Schedule workloads in virtual time, and compare profiles or queues on them.",
     "validate": "Check profiles, PodGroups, TeamQueues and scheduler configurations, without a cluster.",

@@ -120,6 +120,7 @@ SCHEDULING_PROFILES = _known(
 )
 POD_GROUPS = _known("scheduling.muster.dev/v1alpha1", "podgroups", "PodGroup", namespaced=True)
 TEAM_QUEUES = _known("scheduling.muster.dev/v1alpha1", "teamqueues", "TeamQueue", namespaced=False)
+BACKLOGS = _known("scheduling.muster.dev/v1alpha1", "backlogs", "Backlog", namespaced=True)
 COMMUNITY_POD_GROUPS = _known("scheduling.x-k8s.io/v1alpha1", "podgroups", "PodGroup", namespaced=True)
 VOLCANO_POD_GROUPS = _known("scheduling.volcano.sh/v1beta1", "podgroups", "PodGroup", namespaced=True)
 CRDS = _known(

@@ -283,13 +283,17 @@ def _status(
             ("Overpromised", "; ".join(short)) if short else ("Fit", "the cluster has all that is promised")
         )
         conditions.append(condition(manifest, "GuaranteesFit", not short, *verdict, now))
-        status |= {"resources": list(map(_resource, report.resources.items())), "waiting": report.waiting}
+        status |= {
+            "resources": list(map(resource_status, report.resources.items())),
+            "waiting": report.waiting,
+        }
     if past := _past_usage(manifest.get("status", {}).get("pastUsage"), report, now):
         status["pastUsage"] = past
     return status | {"conditions": conditions}
 
 
-def _resource(entry: tuple[Measure, ResourceReport]) -> Json:
+def resource_status(entry: tuple[Measure, ResourceReport]) -> Json:
+    """One of a queue's `status.resources`."""
     measure, report = entry
     where = {"nodeSelector": dict(measure.labels)} if measure.labels else {}
     amounts = {

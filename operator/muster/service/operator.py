@@ -22,6 +22,7 @@ from muster.plugins.registry import installed
 from muster.reconcile.profiles import Policy
 from muster.reconcile.team_queues import TeamQueues
 from muster.service.core import Core
+from muster.service.execute.backlogs import Backlogs
 from muster.service.execute.binder import ApiExecutor
 from muster.service.execute.evictor import Evictor
 from muster.service.execute.queue_statuses import QueueStatuses
@@ -86,6 +87,7 @@ class Operator:
         self._queue_statuses = QueueStatuses(core, queues, statuses, lambda: self._executor.backlog > 0)
         self._queues = Queues(core, queues, self._queue_statuses)
         self._executor = ApiExecutor(core, client, writer, extenders)
+        self._backlogs = Backlogs(scheduler.view(), client, writer, lambda: self._executor.backlog > 0)
         evictor = Evictor(core, client, writer, statuses)
         self._loop = Loop(
             core,
@@ -181,7 +183,7 @@ class Operator:
         self._core.tell(scheduler.take_over)
         self._core.tell(self._profiles.lead)
         log.info("Scheduling for %s", ", ".join(sorted(self._policy.scheduler_names)))
-        await self._queue_statuses.run()
+        await asyncio.gather(self._queue_statuses.run(), self._backlogs.run())
 
     async def _finish(self) -> None:
         if not self._loop.is_leading:
