@@ -14,6 +14,7 @@ from benchmarks.production import production
 from benchmarks.scene import BACKGROUND, BACKLOG, Replicas, Scene, manifest, node, node_name, nodes, pod
 from muster.api.names import API_VERSION, QUEUE_LABEL
 from muster.errors import UserError
+from muster.objects.ranks import JOB_INDEX_LABEL
 from muster.sandbox.nodes import GPU, GPU_DRIVER, HOSTNAME, RACK, ZONE, Manifest, gpu_class, gpu_slice
 
 GROUP = "scheduling.x-k8s.io/pod-group"
@@ -263,6 +264,15 @@ def rack_gang(inputs: Inputs) -> Scene:
     return large_gang(inputs, topology={"required": RACK})
 
 
+def segmented_gang(inputs: Inputs) -> Scene:
+    """Racks of 18 nodes, each of which takes one member."""
+    size, racked = 16 * inputs.scaled(64), [node(i, gpus=4) for i in range(inputs.scaled(5000))]
+    for index, each in enumerate(racked):
+        each["metadata"]["labels"][RACK] = f"rack-{index // 18}"
+    pods = [pod(i, gpus=4, labels={GROUP: "gang-0", JOB_INDEX_LABEL: str(i)}) for i in range(size)]
+    return Scene(racked, pods, later=[group(0, size, segments={"size": 16, "requiredTopology": RACK})])
+
+
 def preempting_gang(inputs: Inputs) -> Scene:
     size = inputs.scaled(1000)
     return replace(crowded(inputs.scaled(5000), size, {GROUP: "gang-0"}), later=[group(0, size)])
@@ -324,6 +334,12 @@ WORKLOADS = {
         "time to plan and to bind a gang of 1,000", large_gang, measurements.plan, MUSTERS
     ),
     "rack-gang": Workload("the same, inside one rack", rack_gang, measurements.plan, MUSTERS),
+    "segmented-gang": Workload(
+        "1,024 in segments of 16, each inside one rack of 18 nodes",
+        segmented_gang,
+        measurements.plan,
+        MUSTERS,
+    ),
     "preempting-gang": Workload(
         "the same, evicting 3 pods for each member", preempting_gang, measurements.plan, MUSTERS
     ),

@@ -50,6 +50,13 @@ def test_the_room_for_a_restart_is_kept_until_the_new_pods_come_or_fail_to():
     assert world.let_victims_go().advance(90).bound("thief")
 
 
+def test_an_edit_of_the_queues_does_not_drop_that_room():
+    world = (
+        drained(3, 3).add(team_queue("a")).advance(300).add(pod("thief", gpus=1, nodeSelector={RACK: "b"}))
+    )
+    assert len(recreate(world.add(team_queue("z"))).bound("new")) == 3
+
+
 def test_a_restart_that_would_start_nothing_evicts_nobody_until_it_would():
     world = drained(3, 2).advance(3600)
     assert not world.evicted

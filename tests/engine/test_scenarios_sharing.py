@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.builders import GPU, HOSTNAME, manifest, node, pod, team_queue
+from muster.api.names import QUEUE_LABEL
+from muster.engine import Answer
+from tests.builders import GPU, HOSTNAME, manifest, node, pod, pod_group, team_queue
 from tests.engine.cast import HIGH, near
 from tests.engine.leaks import assert_nothing_is_left
 from tests.engine.teams import Shared, singles, team_gang
@@ -262,3 +264,63 @@ def test_no_backlog_that_wants_cpu_voids_a_guarantee_of_gpus():
     on_cpus = {"gpus": 0, "cpu": 1, "nodeSelector": {HOSTNAME: "cpus"}}
     world.add(*singles("a", 4), *singles("b", 4, "cpu", **on_cpus), *singles("c", 50, **on_cpus))
     assert len(world.add(*singles("b", 4, cpu=1)).rest().bound("b-")) == 4
+
+
+def test_a_gang_with_a_launcher_on_another_kind_of_node_reclaims_its_type():
+    world = two_types(team_queue("a", resources=[typed("h100", guaranteed=4)]), team_queue("b"))
+    world.add(node("cpus", labels={"gpu": "none"}), *singles("b", 4, nodeSelector={"gpu": "h100"}))
+    launcher = singles("a", 1, "launcher", gpus=0, group="g", nodeSelector={"gpu": "none"})
+    world.add(*team_gang("a", "g", 4, minimum=5, nodeSelector={"gpu": "h100"}), *launcher)
+    assert world.rest().use() == {"a": 4}
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_gang_spans_types_within_the_limit_of_each(pinned):
+    world = two_types(team_queue("a", resources=[typed("h100", limit=2), typed("t4", limit=2)]))
+    pods = (
+        singles("a", 2, each, group="g", nodeSelector={"gpu": each} if pinned else {})
+        for each in ("h100", "t4")
+    )
+    world.add(pod_group("g", 4, namespace="a"), *(each for some in pods for each in some))
+    assert sorted(world.bound().values()) == ["h", "h", "t", "t"]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{}, {"node": "n", "scheduler": "other", "gpus": 0}, {"labels": {QUEUE_LABEL: "small"}}],
+    ids=["young", "another scheduler's", "in another queue"],
+)
+def test_one_extra_member_does_not_shield_a_borrowing_gang(extra):
+    queues = [
+        team_queue("a", minRuntimeSeconds=600),
+        team_queue("small", 1, namespaces=["a"]),
+        team_queue("b", 8),
+    ]
+    in_a = {"labels": {QUEUE_LABEL: "a"}}
+    world = Shared(node("n", gpus=9), *queues, *team_gang("a", "g", 2, gpus=4, **in_a)).advance(600)
+    world.add(*singles("a", 1, "extra", group="g", **in_a | extra)).add(*singles("b", 1, gpus=8))
+    assert {"g-0", "g-1"} <= set(world.evicted)
+
+
+def leader(team, gpus, wanted):
+    group = pod_group(
+        f"{team}-group", 1, namespace=team, minResources={GPU: wanted}, scheduleTimeoutSeconds=9999
+    )
+    return [group, *singles(team, 1, f"{team}-leader", gpus=gpus, group=f"{team}-group")]
+
+
+def test_min_resources_counts_what_a_guarantee_can_take_back_and_no_promise_beyond_one():
+    assert cluster(8, a=0, b=8).add(*singles("a", 8)).add(*leader("b", 1, 4)).rest().bound("b-leader")
+    world = cluster(8, a=0, b=0).add(*leader("a", 0, 8)).add(*leader("b", 1, 2))
+    assert set(world.bound()) == {"a-leader-0", "b-leader-0"}
+
+
+def test_a_gang_evicts_for_several_members_on_one_node_with_an_extenders_consent():
+    extender = {"urlPrefix": "http://extender.invalid", "preemptVerb": "preempt"}
+    world = Shared(
+        node("n", gpus=4), *singles("a", 4, node="n"), profiles={"muster": {"extenders": [extender]}}
+    )
+    world.extender = lambda question: Answer(
+        victims={at: frozenset(pod.uid for pod in each.victims) for at, each in question.candidates.items()}
+    )
+    assert len(world.add(*team_gang("b", "g", 2, gpus=2, priority=HIGH)).evicted) == 4

@@ -154,7 +154,7 @@ class Enqueuer:
             self._dissolve_unit_of(pending)
             self.reconsider(pending, "TeamQueueUpdate")
         if namespace is None:
-            self._restart_holds.end_all()
+            self._restart_holds.leave_queues()
             self._moves.abandon()
 
     def note_event(self, event_name: str) -> None:
@@ -306,7 +306,8 @@ class Enqueuer:
         ours = [each for each in unplaced if each and self._keeps_gangs(each.pod.scheduler_name)]
         ready = [each for each in ours if each.is_schedulable]
         obstacle = obstacle_to(gang, census, [each.pod for each in ready])
-        queue = self._policy.teams.queue_for(each.pod for each in ready)
+        teams = self._policy.teams
+        queue = teams.queue_of_placed(census.placed) or teams.queue_for(each.pod for each in ready)
         if obstacle or spec is None or isinstance(queue, Condition):
             self._dissolve_gang(gang, ours)
             self._reservations.end(gang)

@@ -18,6 +18,7 @@ from muster.engine.outcomes import FitError, Fits, Unschedulable
 from muster.engine.placement.kept_room import name_kept_room
 from muster.engine.placement.member import Effort, Member, Plan
 from muster.engine.placement.planner import Planner
+from muster.engine.policy.standing import Confinement
 from muster.engine.queue.wake_conditions import Misfit
 from muster.engine.unit import GangUnit, Unit
 from muster.framework import events
@@ -37,7 +38,7 @@ class UnitAttempt:
         self.unit = unit
         self._inputs = inputs
         self.members = members = self._members_of(unit)
-        promised = inputs.gangs.promised(unit.gang) if self._heeds_min_resources() else None
+        promised = inputs.policy.promised(unit) if self._heeds_min_resources() else None
         self.planner = Planner(inputs.cluster, unit, members, inputs.selector, Effort(members), now, promised)
         self._cluster = inputs.cluster
         self._nodes = inputs.cluster.nodes
@@ -94,9 +95,17 @@ class UnitAttempt:
     def _on_free_room(self) -> Plan | None:
         if self._quota is None:
             return self.planner.on_free_room()
-        self.planner.within, self.planner.admitted = self._quota.nodes(), self._quota.members()
-        plan = None if self._quota.excess else self.planner.on_free_room()
-        return plan if plan and self._quota.admits(plan) else None
+        self.planner.admitted = self._quota.members()
+        for confinement in () if self._quota.excess else self._quota.confinements():
+            self._confine(confinement)
+            if plan := self.planner.on_free_room():
+                return plan if self._quota.admits(plan) else None
+        return None
+
+    def _confine(self, confinement: Confinement | None = None) -> None:
+        """By default, to where the members would be within their queue's limits."""
+        if quota := self._quota:
+            self.planner.confine(quota.masks(quota.confinements()[0] if confinement is None else confinement))
 
     @property
     def _is_over_limit(self) -> bool:
@@ -153,8 +162,8 @@ class UnitAttempt:
         diagnosis = member.attempt.diagnose()
         for reason, rows in member.verdict.rejected.items() if member.verdict else ():
             diagnosis.reject(EXTENDER, reason, rows)
-        if self._quota and (allowed := self._quota.nodes()) is not None:
-            diagnosis.reject("TeamQueue", "node(s) were of a type at the queue's limit", ~allowed)
+        if member.within is not None:
+            diagnosis.reject("TeamQueue", "node(s) were of a type at the queue's limit", ~member.within)
         if (key := self.unit.spec.required_topology) and (plugin := self.unit.framework.gang_plugin):
             diagnosis.reject(
                 plugin.name, f"node(s) were outside the gang's {key}", ~self.planner.topology().everywhere

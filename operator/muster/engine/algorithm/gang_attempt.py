@@ -49,7 +49,7 @@ class GangAttempt(ReservingAttempt):
             for placement in own:
                 transaction.remove(placement)
             members, effort = self._members_of(whole), self.planner.effort
-            promised = self._inputs.gangs.promised(unit.gang) if unit.spec.min_resources else None
+            promised = self._inputs.policy.promised(unit) if unit.spec.min_resources else None
             planner = Planner(
                 self._cluster, whole, members, self._inputs.selector, effort, self._now, promised
             )

@@ -43,7 +43,7 @@ class PreemptingAttempt(UnitAttempt):
             error = self._with_claimants(error, has_hold=True, is_nominated=True)
             error.message += f" {self._quota.remark(found_no_victims=False)}" if self._quota else ""
             return Preempts(error, plan, self._lifting.gave_way(plan.placements))
-        self.planner.within = self._quota.nodes() if self._quota else None
+        self._confine()
         return None
 
     def restart(self) -> Restarts | None:
@@ -117,12 +117,14 @@ class PreemptingAttempt(UnitAttempt):
 
     def _choose_victims(self, permission: Preempt) -> Plan | None:
         mildest = self._evictions(permission, self._rights[0])
+        self._confine({})
         if (plan := self.planner.as_nominated(mildest)) and (plan := mildest.complete(plan)):
             return plan
         was_tried = False
         for rights in self._rights:
             clearing = mildest if rights is mildest.rights else self._evictions(permission, rights)
-            self.planner.within = rights.where()
+            if isinstance(rights, ReclaimRights):
+                self._confine(rights.option.kinds)
             if (for_limits := clearing.for_limits([])) is None:
                 continue
             plan = self._within_limits(clearing, for_limits) if self._is_over_limit else None
@@ -134,6 +136,7 @@ class PreemptingAttempt(UnitAttempt):
             if plan and (plan := clearing.complete(plan)):
                 return plan
         if not self._is_over_limit:
+            self._confine()
             self._remarks += self._why_no_victims(mildest, was_tried)
         return None
 
@@ -177,7 +180,10 @@ class PreemptingAttempt(UnitAttempt):
 
         def options(alike: EquivalenceClass) -> list[Option]:
             clearing = self._evictions(permission, max(self._rights, key=lambda each: each.nodes().sum()))
-            return NodeOptions(clearing, alike, self._nodes.present).all(alike.sample)
+            found = NodeOptions(clearing, alike, self._nodes.present).all(alike.sample)
+            return (
+                found if len(self.members) == 1 else [clearing.widest(alike.sample, each) for each in found]
+            )
 
         self._inputs.extenders.review_victims(self.unit, self.planner.classes, options)
 

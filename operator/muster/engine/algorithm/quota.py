@@ -6,6 +6,7 @@ from collections.abc import Callable
 from muster.engine.algorithm import queue_messages
 from muster.engine.placement.member import Plan
 from muster.engine.policy.queues import QueuePolicy
+from muster.engine.policy.standing import Confinement
 from muster.engine.teams.balance import SHARE, Excess, excess_at_start
 from muster.engine.teams.tree import Queue
 from muster.engine.unit import GangUnit, Unit
@@ -27,21 +28,27 @@ class Quota:
         """Whether it is within its share."""
         return self._standing.strength >= SHARE
 
-    def nodes(self) -> Mask | None:
-        """Those of the types on which the whole unit would be within its limits. None if that is all."""
-        kinds = [each.kind for each in self._standing.options if each.excess is None]
-        return (
-            self._standings.books.measures.nodes_of(kinds)
-            if 0 < len(kinds) < len(self._standing.options)
-            else None
-        )
+    def confinements(self) -> list[Confinement]:
+        """Where the members may go within the limits, in the order to try: whole kinds come first."""
+        options = self._standing.options
+        allowed = [each.kinds for each in options if each.excess is None]
+        if len(allowed) in (0, len(options)):
+            return [{}]
+        whole = [each for each in allowed if len(set(each.values())) == 1]
+        either = {uid: tuple(each[uid][0] for each in whole) for uid in whole[0]} if whole else None
+        return [*filter(None, [either]), *(each for each in allowed if each not in whole)]
+
+    def masks(self, confinement: Confinement) -> dict[str, Mask]:
+        """The members that have the same kinds share one mask."""
+        masks = {kinds: self._standings.books.measures.nodes_of(kinds) for kinds in set(confinement.values())}
+        return {uid: masks[kinds] for uid, kinds in confinement.items()}
 
     def members(self) -> set[str] | None:
         """The UIDs of its smallest members, if another choice of members might pass a limit."""
         pods, least, best = self._unit.pods, self._unit.least_pods, self._standing.options[0]
         if len(least) == len(pods) or len({pod.requests for pod in pods}) == 1:
             return None
-        excess = self._standing.balance.excess(self._leaf, self._standings.ask_on(best.kind, pods))
+        excess = self._standing.balance.excess(self._leaf, self._standings.ask_on(best.kinds, pods))
         return {pod.uid for pod in least} if excess else None
 
     def admits_in_place_of(self, plan: Plan, placed: list[Placement]) -> bool:

@@ -44,6 +44,7 @@ class Gangs:
         self.half_started: Mapping[Gang, None] = self._half_started
         """Those that have members bound and others pending, and have never had their quorum."""
         self.broken: Mapping[Gang, None] = self._broken
+        self.promising: Mapping[Gang, None] = self._promising
         for kind in KINDS:
             stores[kind].subscribe(self._controller_changed)
 
@@ -52,10 +53,6 @@ class Gangs:
 
     def __contains__(self, gang: Gang) -> bool:
         return self._by_key.get(gang.key) is gang
-
-    def promised(self, besides: Gang | None) -> Counter[str]:
-        """What other gangs have been promised by their minResources, and have yet to take."""
-        return sum((Counter(gang.promised) for gang in self._promising if gang is not besides), Counter())
 
     @property
     def has_changed(self) -> bool:

@@ -35,9 +35,14 @@ class RestartHolds:
         longest = max(each.pod.grace_period for each in placements) + unit.timeout
         self._timers.set(holder, self._now() + longest, partial(self.end, unit.gang))
 
-    def end_all(self) -> None:
-        for gang in list(self._holders):
-            self.end(gang)
+    def leave_queues(self) -> None:
+        """The TeamQueues are about to change. The room stays held, but counts toward none of them."""
+        for holder in self._holders.values():
+            if holder.queue and (hold := self._holds.of(holder)):
+                self._holds.release(holder, hold.placements)
+                holder.queue = None
+                self._holds.add(Nomination(holder, hold.placements, [], {}))
+            holder.queue = None
 
     def end(self, gang: Gang) -> None:
         if holder := self._holders.pop(gang, None):

@@ -56,7 +56,7 @@ def equivalence_classes(
         role = next(iter(roles_of(roles, pod)), None)
         attempt, shape = member.attempt, pod.shape
         own = (attempt.node_key(), *attempt.likeness.items(), shape.affinity_terms, shape.spread_constraints)
-        key: Hashable = (own, role, member.verdict and pod.uid, outlook)
+        key: Hashable = (own, role, id(member.within), member.verdict and pod.uid, outlook)
         if outlook or selectors:
             matched = tuple(selector.matches(pod.labels) for selector in selectors)
             repelled = frozenset(

@@ -28,6 +28,7 @@ class Member:
         "preferred_node",
         "unsure",
         "verdict",
+        "within",
     )
 
     def __init__(self, pending: PendingPod, attempt: Attempt, nominated_node: str) -> None:
@@ -42,6 +43,8 @@ class Member:
         self.unsure: Sequence[Placement] = ()
         """Pods that this one might rely on, which are only held for and may never come."""
         self.verdict: ExtenderVerdict | None = None
+        self.within: Mask | None = None
+        """The nodes that its queue lets it use, if not all."""
 
     def within_reach(self, nodes: Mask) -> Mask:
         """Those that the uncached filters do not rule out whatever is evicted."""

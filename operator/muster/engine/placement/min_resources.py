@@ -27,7 +27,7 @@ class MinResources:
         promised: Mapping[str, int],
         placed: Sequence[Placement],
     ) -> None:
-        """What is `promised` to other groups counts as used."""
+        """What is `promised` counts as used, or if it is negative, as free."""
         self._cluster = cluster
         self._nodes = cluster.nodes
         self._wanted = wanted
@@ -39,14 +39,18 @@ class MinResources:
         for resource, surplus in self._surplus(plan).items():
             wanted, promised = self._wanted[resource], self._promised.get(resource, 0)
             if (free := max(self._nodes.total_free(resource, rows) - promised, 0)) < surplus:
-                note = f" beside {describe(resource, promised)} promised to other groups" if promised else ""
+                note = (
+                    f" beside {describe(resource, promised)} promised to other groups" if promised > 0 else ""
+                )
                 lacking.append(describe_shortage(resource, wanted, wanted - surplus + free) + note)
         return ", ".join(lacking) or None
 
     def keep(self, plan: Plan, within: Mask, clearing: Clearing, transaction: Transaction) -> bool:
         """Add room for the surplus to the plan: what is free, and then what pods will leave soonest."""
         model, rows = plan.members[0], within.nonzero()[0]
-        lacking = {key: amount + self._promised.get(key, 0) for key, amount in self._surplus(plan).items()}
+        lacking = {
+            key: max(amount + self._promised.get(key, 0), 0) for key, amount in self._surplus(plan).items()
+        }
         kept: dict[int, dict[str, int]] = {}
 
         def take(row: int) -> None:

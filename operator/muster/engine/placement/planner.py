@@ -45,8 +45,6 @@ class Planner:
         self.unit = unit
         self.members = members
         self.effort = effort
-        self.within: Mask | None = None
-        """The nodes that its queue lets it use, if not all."""
         self.admitted: set[str] | None = None
         """The UIDs of the members that its queue lets it start with, if not all."""
         self.gave_up = False
@@ -78,6 +76,13 @@ class Planner:
         """Whether a pod on any node may be in a member's way."""
         return any(alike.sample.attempt.distant for alike in self.classes)
 
+    def confine(self, masks: Mapping[str, Mask]) -> None:
+        """Until the next call, each member that has a mask, by UID, may use only those nodes."""
+        if masks or any(each.within is not None for each in self.members):
+            for member in self.members:
+                member.within = masks.get(member.pod.uid)
+            vars(self).pop("classes", None)
+
     def nominated(self) -> Mask:
         mask = np.zeros_like(self._nodes.present)
         infos = (self._nodes.find(name) for member in self.members if (name := member.nominated_node))
@@ -86,8 +91,7 @@ class Planner:
 
     def topology(self) -> Topology:
         anchors, unit = [placement.row for placement in self.placed], self.unit
-        within = self._nodes.present if self.within is None else self.within
-        return Topology(self._nodes, unit.spec, self.classes, unit.need.total, anchors, within)
+        return Topology(self._nodes, unit.spec, self.classes, unit.need.total, anchors, self._nodes.present)
 
     def usable(self, scope: Mask) -> Mask:
         usable: Mask = np.logical_or.reduce([alike.sample.attempt.usable() for alike in self.classes]) & scope
@@ -225,7 +229,7 @@ class Planner:
 
     def _place_one(self, member: Member) -> Plan | None:
         self.effort.charge(1, 4)
-        within = self.within
+        within = member.within
         if member.verdict:
             within = member.verdict.accepted if within is None else member.verdict.accepted & within
         rows = self._selector.feasible(member, within)

@@ -194,12 +194,13 @@ class Search:
         return Placement(member.pod, row, self.now, member.attempt.choices(row, wish.choices))
 
     def _allowed(self, member: Member) -> Mask:
+        scope = self.scope if member.within is None else self.scope & member.within
         if member.verdict is None:
-            return self.scope
+            return scope
         if self.clearing is None and not self.is_early:
-            return self.scope & member.verdict.accepted
+            return scope & member.verdict.accepted
         # The extenders will be asked again, about the cleared nodes too, before anything is bound.
-        barred: Mask = np.logical_or.reduce([~self.scope, *member.verdict.rejected.values()])
+        barred: Mask = np.logical_or.reduce([~scope, *member.verdict.rejected.values()])
         return ~barred
 
     def _is_wanted(self, progress: Progress) -> bool:

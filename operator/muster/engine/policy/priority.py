@@ -91,10 +91,6 @@ class EvictionRights:
         """Those that a reservation can count on."""
         return self
 
-    def where(self) -> Mask | None:
-        """The nodes on which the unit must start if it is to have these rights. None if on any."""
-        return None
-
     def allows(self, placement: Placement) -> bool:
         is_outranked = placement.pod.priority < self.priority or placement in self.equals
         return is_outranked and not (self.exempts(placement) or placement.pod.uid in self.protected)

@@ -1,6 +1,7 @@
 """The rules of rank between TeamQueues. Within one queue, and outside them all, priority decides."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 
 from muster.engine.gangs.membership import Gangs
@@ -129,6 +130,33 @@ class QueuePolicy(PriorityPolicy):
             return charge.queue
         found = self.teams.queue_for([subject])
         return found if isinstance(found, Queue) else None
+
+    def promised(self, unit: Unit) -> Counter[str]:
+        """What counts as used when the unit's minResources is checked: what other gangs have yet to take.
+
+        Another queue's gang counts only within its unused guarantee. What the unit's own queue can take back
+        by its guarantee counts as free.
+        """
+        promised: Counter[str] = Counter()
+        for gang in self._gangs.promising:
+            theirs = self.teams.queue_of_placed(gang.census().placed)
+            for resource, amount in gang.promised.items() if gang is not unit.gang else ():
+                unused = self._unused_guarantee(theirs, resource) if theirs is not unit.queue else None
+                promised[resource] += amount if unused is None else min(amount, unused)
+        for resource, wanted in unit.spec.min_resources.items():
+            if (self._unused_guarantee(unit.queue, resource) or 0) >= wanted + promised[resource]:
+                promised[resource] = -wanted
+        return promised
+
+    def _unused_guarantee(self, leaf: Queue | None, resource: str) -> int | None:
+        """None if no queue counts the resource."""
+        measures = enumerate(self.standings.books.tree.measures) if leaf else ()
+        unused = [
+            leaf.guaranteed[at] - leaf.running[at]
+            for at, each in measures
+            if leaf and each.resource == resource
+        ]
+        return max(*unused, 0) if unused else None
 
     # Eviction
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from muster.engine.gangs.gang import Gang
 from muster.engine.gangs.membership import Gangs
 from muster.engine.policy.priority import EvictionRights, Worth
 from muster.engine.policy.standing import Option, Standing, Standings, level_of
@@ -49,6 +50,7 @@ class ReclaimRights(EvictionRights):
     now: float
     _marks: dict[Queue, dict[str, int]] = field(default_factory=dict)
     _verdicts: dict[Placement, bool] = field(default_factory=dict)
+    _starts: dict[Gang, float] = field(default_factory=dict)
     _yielding: dict[Hashable, bool] = field(default_factory=dict)
     """For each sort of pod in another queue."""
 
@@ -104,10 +106,6 @@ class ReclaimRights(EvictionRights):
 
     def nodes(self) -> Mask:
         return self._nodes.copy()
-
-    def where(self) -> Mask | None:
-        measures = self.standings.books.measures
-        return measures.nodes_of([self.option.kind]) if len(self.standing.options) > 1 else None
 
     def key(self) -> Hashable | None:
         return None
@@ -192,9 +190,18 @@ class ReclaimRights(EvictionRights):
     def _is_old_enough(self, charge: Charge) -> bool:
         assert charge.queue
         seconds = max([each.spec.min_runtime for each in self._far_side(charge.queue)])
-        if (safe_until := charge.placement.started_at + seconds) > self.now:
+        if (safe_until := self._start_of(charge.placement) + seconds) > self.now:
             self.retry_at = min(self.retry_at, safe_until)
         return safe_until <= self.now
+
+    def _start_of(self, placement: Placement) -> float:
+        """A gang is as old as its eldest member, or to replace a spare one would keep it young for ever."""
+        if (gang := self.gangs.by_member.get(placement.pod.uid)) is None:
+            return placement.started_at
+        if gang not in self._starts:
+            charges = filter(None, map(self._usage.charges.get, gang.members))
+            self._starts[gang] = min(each.placement.started_at for each in charges)
+        return self._starts[gang]
 
     def _yields(self, group: list[Charge], after: Balance, strength: int, guarantors: list[Queue]) -> bool:
         """`after` has the unit, and not the group. The unit is within the `guarantors`' guarantees."""

@@ -1,6 +1,6 @@
 """What each waiting or holding unit asks of its queue, and how strong that makes it."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,10 +17,14 @@ _BELOW_ANY_STRENGTH = -(2**32)
 _LONGEST_COUNTED = 2000
 
 
-class Option(NamedTuple):
-    """How a unit would stand if it started on one kind of node."""
+Confinement = Mapping[str, tuple[Kind, ...]]
+"""The kinds of node that each pod, by UID, may go to. One that is not in it may go to any."""
 
-    kind: Kind
+
+class Option(NamedTuple):
+    """How a unit would stand if its members started on certain kinds of node."""
+
+    kinds: Confinement
     ask: Ask
     strength: int
     excess: Excess | None
@@ -82,9 +86,13 @@ class Standings:
 
     def add(self, unit: Unit, leaf: Queue) -> None:
         """A pod that names no type of node is demand for each type that it could get."""
-        pods, demand = unit.pods, dict[int, int]()
-        for kind in self.books.measures.kinds_for(pods):
-            demand |= self.ask_on(kind, pods).amounts
+        measures, seen, demand = self.books.measures, set[tuple[str, str]](), dict[int, int]()
+        for pod in unit.pods:
+            requests, own = self._requests(pod, seen), dict[int, int]()
+            for kind in measures.kinds_for(pod):
+                own |= measures.ask(requests, kind).amounts
+            for measure, amount in own.items():
+                demand[measure] = demand.get(measure, 0) + amount
         self._waiting.setdefault(leaf, {})[unit] = demand
         self.books.usage.wait(leaf, demand, 1)
 
@@ -132,10 +140,40 @@ class Standings:
             for each in placements
         )
 
-    def ask_on(self, kind: Kind, pods: Sequence[Pod]) -> Ask:
+    def ask_on(self, kinds: Confinement, pods: Sequence[Pod]) -> Ask:
         measures, seen = self.books.measures, set[tuple[str, str]]()
-        asks = [measures.ask(self._requests(pod, seen), kind) for pod in pods]
+        asks = [
+            measures.ask(self._requests(pod, seen), (kinds.get(pod.uid) or measures.kinds_for(pod))[0])
+            for pod in pods
+        ]
         return asks[0] if len(asks) == 1 else total(asks)
+
+    def _confinements(self, unit: Unit, leaf: Queue) -> list[Confinement]:
+        """For each kind of node, all who can on that kind. For a gang, also each kind filled to its limit."""
+        measures = self.books.measures
+        choices = {
+            pod: kinds
+            for pod in (unit.pods if measures.is_typed else ())
+            if len(kinds := measures.kinds_for(pod)) > 1 and measures.is_counted(pod)
+        }
+        found: list[Confinement] = [
+            {pod.uid: (kind if kind in kinds else kinds[0],) for pod, kinds in choices.items()}
+            for kind in sorted({kind for kinds in choices.values() for kind in kinds})
+        ]
+        if len(choices) > 1 and any(each.spec.limits for each in leaf.path):
+            found.append(self._filled(leaf, choices))
+        return found or [{}]
+
+    def _filled(self, leaf: Queue, choices: Mapping[Pod, Sequence[Kind]]) -> Confinement:
+        balance, filled = Balance(self.books.tree.guaranteed), {}
+        for pod, kinds in choices.items():
+            asks = {
+                kind: self.ask_on({pod.uid: (kind,)}, [pod]) for kind in sorted(kinds, key=len, reverse=True)
+            }
+            kind = next((kind for kind, ask in asks.items() if not balance.excess(leaf, ask)), kinds[0])
+            balance.add(leaf, asks[kind].amounts)
+            filled[pod.uid] = (kind,)
+        return filled
 
     def _requests(self, pod: Pod, seen: set[tuple[str, str]]) -> tuple[tuple[str, int], ...]:
         """With the devices of the claims that neither a placed pod pays for, nor one that was `seen`."""
@@ -154,8 +192,7 @@ class Standings:
         version, known = leaf.stamp, self._known.get(unit)
         if known and known[0] == version and not is_fresh:
             return known[1]
-        pods = unit.least_pods
-        asks = [(kind, self.ask_on(kind, pods)) for kind in self.books.measures.kinds_for(pods)]
+        asks = [(kinds, self.ask_on(kinds, unit.least_pods)) for kinds in self._confinements(unit, leaf)]
         standing = self._judge(unit, leaf, asks)
         if unit in self._waiting.get(leaf, ()):
             self._known[unit] = (version, standing)
@@ -176,7 +213,7 @@ class Standings:
                 balance.add(theirs, claim.ask.amounts, level_of(strength, claim.unit.priority) >= level)
         return balance.excess(leaf, ask)
 
-    def _judge(self, unit: Unit, leaf: Queue, asks: list[tuple[Kind, Ask]]) -> Standing:
+    def _judge(self, unit: Unit, leaf: Queue, asks: list[tuple[Confinement, Ask]]) -> Standing:
         """A nomination of lower priority gives way, unless it is stronger than the unit would then be."""
         balance, displaced = Balance(self.books.tree.guaranteed), []
         for claim in self.claims_under(leaf):
@@ -190,10 +227,10 @@ class Standings:
             if strength > max(balance.strength(leaf, ask) for _, ask in asks):
                 balance.add(leaf, claim.ask.amounts)
         options = []
-        for kind, ask in asks:
+        for kinds, ask in asks:
             strength = balance.strength(leaf, ask)
             excess = self.excess(unit, leaf, balance, ask, level_of(strength, unit.priority))
-            options.append(Option(kind, ask, strength, excess or excess_at_start(leaf, ask)))
+            options.append(Option(kinds, ask, strength, excess or excess_at_start(leaf, ask)))
         if len(options) > 1:
             options.sort(key=lambda each: (each.excess is not None, -each.strength))
         return Standing(options, level_of(options[0].strength, unit.priority), balance)

@@ -107,6 +107,11 @@ class EvictionClearing(Clearing):
         """The plan with all the victims that it needs, if they may all be evicted together."""
         return plan
 
+    def widest(self, member: Member, option: Option) -> Option:
+        """With all who may go from its node, since several members of a gang may need that node."""
+        groups = self.candidates_on(member, self.cluster.nodes.infos[option.row]).groups
+        return option._replace(victims=[each for group in groups for each in group])
+
     def why_none(self, alike: EquivalenceClass, resolvable: Mask, with_victims: Mask) -> str:
         """kube-scheduler's sentence on why no node can be cleared for a pod."""
         counts: Counter[str] = Counter()

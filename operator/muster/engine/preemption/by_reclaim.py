@@ -41,6 +41,7 @@ class ReclaimClearing(EvictionClearing):
             sum(worths[each].work for each in needed),
             sum(each.work for each in worths.values()),
             max(each.pod.priority for each in going),
+            -self._placed_gangs.spare_rank(going[-1], broken),
         )
 
     def option(self, member: Member, row: int, candidates: VictimCandidates | None = None) -> Option:

@@ -70,23 +70,23 @@ class PlacedGang:
 
 
 class PlacedGangs:
-    """Each gang as it was when first asked about in this attempt."""
+    """Each gang as it was when first asked about in this attempt. Another scheduler's pods are not of it."""
 
     def __init__(self, cluster: Cluster, gangs: Gangs, held: Container[str], frameworks: Frameworks) -> None:
         self._cluster = cluster
         self._gangs = gangs
         self._held = held
         self._frameworks = frameworks
-        self._known: dict[Gang, PlacedGang | None] = {}
+        self._known: dict[tuple[Gang, str], PlacedGang | None] = {}
 
     def of(self, placement: Placement) -> PlacedGang | None:
         """None for a pod that answers for itself alone. Ask before any of its gang is taken away."""
         gang = self._gangs.by_member.get(placement.pod.uid)
         if gang is None or placement.leaves_by is not None:
             return None
-        if gang not in self._known:
-            self._known[gang] = self._look_at(gang, placement.pod)
-        return self._known[gang]
+        if (key := (gang, placement.pod.scheduler_name)) not in self._known:
+            self._known[key] = self._look_at(gang, placement.pod)
+        return self._known[key]
 
     def is_member(self, placement: Placement) -> bool:
         """Whether the pod names a gang, which may come to count as one while the pod stays as it is."""
@@ -143,6 +143,10 @@ class PlacedGangs:
         if spec is None or spec.fault or rules is None:
             return None
         placements = (self._cluster.placements.get(uid) for uid in gang.members if uid not in self._held)
-        members = [each for each in placements if each and each.leaves_by is None]
+        members = [
+            each
+            for each in placements
+            if each and each.leaves_by is None and each.pod.scheduler_name == pod.scheduler_name
+        ]
         headcount = Headcount(spec, [*(each.pod for each in members), *gang.census().ended])
         return PlacedGang(gang, members, headcount, rules.evict_broken_gangs)

@@ -69,13 +69,17 @@ class Measures:
             return self._untyped
         return tuple(index for index, each in enumerate(self._selectors) if each.matches(node.labels))
 
-    def kinds_for(self, pods: Sequence[Pod]) -> list[Kind]:
-        """The kinds of node that any of these pods may go to, by its node affinity."""
-        if not self.is_typed:
-            return [self._untyped]
-        version = self._nodes.node_changes.version
-        found = (self._kinds(each, version) for each in {pod.shape.node_affinity for pod in pods})
-        return sorted({kind for each in found for kind in each}) or [self._untyped]
+    def kinds_for(self, pod: Pod) -> Sequence[Kind]:
+        """The kinds of node that the pod may go to, by its node affinity."""
+        found = (
+            self._kinds(pod.shape.node_affinity, self._nodes.node_changes.version) if self.is_typed else ()
+        )
+        return found or (self._untyped,)
+
+    def is_counted(self, pod: Pod) -> bool:
+        """Whether the kind of its node could make a difference."""
+        typed = {each.resource for each in self.all if each.labels}
+        return bool(pod.shape.resource_claims) or any(name in typed for name, _ in pod.requests.amounts)
 
     def nodes_of(self, kinds: Iterable[Kind]) -> Mask:
         return self._kind_column().among(kinds, ALL) & self._nodes.present
@@ -129,4 +133,4 @@ class Measures:
     def _find_kinds(self, affinity: NodeAffinity, version: int) -> list[Kind]:
         kinds = self._kind_column()
         codes = kinds.codes[self._nodes.matching_affinity(affinity, ALL) & self._nodes.present]
-        return [kinds.values[code] for code in np.unique(codes).tolist()]
+        return sorted(kinds.values[code] for code in np.unique(codes).tolist())

@@ -134,6 +134,18 @@ class Teams(Index):
             return Condition("InvalidMembers", f"the members are in different queues: {', '.join(names)}")
         return found[0] if found else None
 
+    def queue_of_placed(self, pods: Sequence[Pod]) -> Queue | None:
+        """The leaf that a gang's later members join whatever their labels, while they may use it."""
+        charge = self.books.usage.charges.get(pods[0].uid) if self.books and pods else None
+        if (
+            self.books
+            and charge
+            and charge.queue
+            and charge.queue.name in self.books.tree.open_to(pods[0].namespace)
+        ):
+            return charge.queue
+        return None
+
     def start(self, pod: Pod, queue: Queue, mark: int | None) -> dict[str, str]:
         """The pod is about to be assumed. Returns the annotations by which a successor will know the same."""
         self._starts[pod.uid] = _Start(queue.name, mark, True)
