@@ -129,7 +129,7 @@ def test_without_the_crd_of_queues_it_says_so_only_if_a_pod_names_one(cluster):
         cluster.kubectl("wait", "--for=condition=Established", f"crd/{crd}")
 
 
-def test_it_says_what_the_user_may_not_read(cluster, control_plane):
+def test_it_gives_no_verdict_from_a_partial_view(cluster, control_plane):
     def grant(kind, resource, namespace=None):
         api = "rbac.authorization.k8s.io"
         rules = [{"apiGroups": [""], "resources": [resource], "verbs": ["list"]}]
@@ -142,19 +142,21 @@ def test_it_says_what_the_user_may_not_read(cluster, control_plane):
 
     cluster.create(node("a"), pod("web"), manifest("v1", "ServiceAccount", "reader", "default"))
     token = cluster.run(identity.request_token(cluster.client, "reader", "default"))
-    asking = ("pod/web", "--kubeconfig", control_plane.write_kubeconfig("reader", token))
-    refused = run(*asking)
+    reader = ("--kubeconfig", control_plane.write_kubeconfig("reader", token))
+    refused = run("pod/web", *reader)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
-    assert refused.stderr.startswith("muster: without nodes there is nothing to work on: nodes is forbidden")
+    assert refused.stderr.startswith("muster: you may not list pods in the namespace default; name one")
     grant("ClusterRole", "nodes")
     grant("Role", "pods", "default")
     before = cluster.get("Pod", "web")
-    output = cluster.wait(lambda: run(*asking).stdout)
-    assert output.startswith("pod default/web: would be bound on a")
-    assert "You may list pods only in the namespace default" in output
-    assert "You may not list schedulingprofiles.scheduling.muster.dev" in output
-    assert "jobs.batch" in output
-    assert "teamqueues.scheduling.muster.dev" in output
+    output = cluster.wait(lambda: run("pod/web", *reader).stdout)
+    assert output.startswith("pod default/web: pending (profile muster)\n  No scheduler has said why yet.")
+    assert "since you may not list pods in all namespaces" in output
+    assert "The place in line is unknown: you may not list backlogs" in output
+    assert (
+        "a forecast from part of the cluster could be false"
+        in run("pod/web", "--profile=muster", *reader).stderr
+    )
     assert cluster.get("Pod", "web") == before
 
 

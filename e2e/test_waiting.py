@@ -67,6 +67,11 @@ def test_a_team_sees_its_place_in_line_and_nothing_of_the_others(cluster, muster
     everything = run(cluster.kubeconfig, "queue", "-A").stdout.splitlines()
     assert "gang vision/train" in everything[2] and "pod speech/secret-waiting" in everything[2]
 
+    told = run(viewer, "explain", "job/train", "-n", "vision").stdout
+    assert told.startswith("job vision/train: of 2 pods, 2 pending\n"), told
+    assert "0 of 2 members fit" in told and "The gang train is number 2 in the queue lab." in told
+    assert "since you may not list nodes" in told
+
     watching = [*MUSTER, "queue", "-n", "vision", "-o", "json", "--watch", "--kubeconfig", viewer]
     with subprocess.Popen(watching, stdout=subprocess.PIPE, text=True) as watch:
         try:

@@ -1,6 +1,7 @@
 """`muster explain`."""
 
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -8,17 +9,21 @@ import typer
 
 from muster.api.faults import quoted
 from muster.cli import options
+from muster.cli.reported import ask_scheduler, print_report
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
 from muster.errors import UserError
 from muster.objects.quantity import describe
 from muster.objects.team_queue import Measure
+from muster.offline.cluster.needs import Needs, PartialView
 from muster.offline.explain.explanation import Finding, Verdict, explain
 from muster.offline.explain.queues import Standing, Usage
+from muster.offline.explain.reported import missing_plugins, report, said_elsewhere
 from muster.offline.explain.subjects import brought_by, finder
 from muster.offline.explain.survey import Survey
 
 _SUBJECTS = "pod/NAME, gang/NAME, or a workload such as job/NAME"
+_CURE = "ask for that right, or apply the work and ask about it as KIND/NAME alone"
 _PHRASES = {
     "Bound": ("already bound", "green"),
     "Finished": ("finished", "dim"),
@@ -51,7 +56,8 @@ def command(
     """Say why a pod or a gang is pending, or what would become of a file if it were applied.
 
     KIND is pod, gang, job, deployment, statefulset or another kind of workload.
-    It only reads the cluster, and needs no running scheduler.
+    It only reads the cluster, and needs no running scheduler. With rights in one namespace alone, it tells
+    what the running scheduler has said.
     """
     kind, _, name = "/".join(words or ()).partition("/")
     find = finder(kind)
@@ -62,9 +68,29 @@ def command(
     release = options.release(kubernetes_version)
     documents = read(files)
     everything = [*read(dump), *documents]
-    scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace, release)
+    needs, is_what_if = Needs.DEFAULTS if files else Needs.STATE, bool(files or profile)
+    try:
+        scenario, namespace = gather(everything, not dump, kubeconfig, context, namespace, release, needs)
+    except PartialView as gap:
+        if is_what_if or not find:
+            raise UserError(
+                f"{gap}, and a forecast from part of the cluster could be false; {_CURE}"
+            ) from None
+        print_report(ask_scheduler(find, name, str(gap), kubeconfig, context, namespace), output)
+        return
     subjects = find(scenario, namespace, name) if find else brought_by(scenario, documents)
+    if not profile and (lack := missing_plugins(scenario, chain(*subjects.values()))):
+        if is_what_if or not find:
+            raise UserError(f"{lack}; install its plugins here, or pass --profile to ask about another")
+        said = (
+            report(subjects, lack)
+            if dump
+            else ask_scheduler(find, name, lack, kubeconfig, context, namespace)
+        )
+        print_report(said, output)
+        return
     explanation = explain(scenario, subjects, profile)
+    explanation.notes += said_elsewhere(subjects, explanation)
     if output is options.Format.JSON:
         options.print_json(explanation)
         return

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from muster.cli.terminal import heading, say, table, text
-from muster.offline.cluster.waiting import Entry, Line
+from muster.offline.cluster.line import Entry, Line
 from muster.offline.files.fields import Json
 
 _AMOUNTS = ("used", "guaranteed", "share", "pending")

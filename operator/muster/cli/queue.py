@@ -15,7 +15,8 @@ from muster.errors import UserError
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, load_credentials
 from muster.kube.errors import KubeError
-from muster.offline.cluster.waiting import Line, follow_line, has_unbound_pods, read_line, unreadable
+from muster.offline.cluster.line import Line
+from muster.offline.cluster.waiting import follow_line, has_unbound_pods, read_line, unreadable
 
 _UNLISTED_PODS = (
     "some pods have no node: they are new, or are another scheduler's, "

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from muster.api.releases import BASELINE, Release
 from muster.cli import terminal
+from muster.offline.cluster.needs import Needs
 from muster.offline.cluster.scenario import Scenario, compose
 from muster.offline.files.documents import Document, collector_paused, files_in, read_file
 
@@ -37,6 +38,7 @@ def gather(
     context: str | None,
     namespace: str | None,
     release: Release | None,
+    needs: Needs = Needs.NODES,
 ) -> tuple[Scenario, str]:
     """Also returns the namespace that is meant where none is named."""
     # What the engine logs of a failed attempt is in the result too.
@@ -44,7 +46,7 @@ def gather(
     if live:
         from muster.offline.cluster.live import read_cluster  # The API client is slow to import.
 
-        snapshot = read_cluster(kubeconfig, context, namespace)
+        snapshot = read_cluster(kubeconfig, context, namespace, needs)
         namespace = snapshot.namespace
         scenario = compose(documents, snapshot.objects, namespace)
         scenario.notes += snapshot.notes

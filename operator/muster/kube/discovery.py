@@ -45,6 +45,12 @@ async def discover(client: Client, wanted: TypeMeta) -> Resource:
     raise ApiError(404, "NotFound", f"the API server does not serve {wanted}")
 
 
+async def is_served(client: Client, resource: Resource) -> bool:
+    """A request for a kind that is forbidden gets a 403 either way. Raises KubeError."""
+    path = f"/apis/{resource.api_version}" if resource.group else f"/api/{resource.version}"
+    return any(each.name == resource.plural for each in (await _listing(client, path)).resources or ())
+
+
 async def _listing(client: Client, path: str) -> _Listing:
     try:
         return msgspec.json.decode(await client.request("GET", path), type=_Listing)

@@ -10,11 +10,12 @@ from muster.errors import UserError
 from muster.kube import resources
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, load_credentials
-from muster.kube.discovery import discover
+from muster.kube.discovery import discover, is_served
 from muster.kube.errors import ApiError, KubeError, explain
 from muster.kube.resources import KNOWN, Resource, TypeMeta
 from muster.kube.version import server_release
 from muster.objects.dialects.table import DIALECTS
+from muster.offline.cluster.needs import Needs, PartialView
 from muster.offline.files.fields import Json
 from muster.plugins.registry import installed
 
@@ -23,12 +24,9 @@ _GROUPS = [
     for group, version in (each.split("/") for each in DIALECTS)
 ]
 # Besides what plugins watch: what the engine reads, and what fills in and expands new objects.
+_STATE = (resources.NODES, resources.PODS, resources.SCHEDULING_PROFILES, resources.TEAM_QUEUES, *_GROUPS)
 _KINDS = (
-    resources.NODES,
-    resources.PODS,
-    resources.SCHEDULING_PROFILES,
-    resources.TEAM_QUEUES,
-    *_GROUPS,
+    *_STATE,
     resources.DEPLOYMENTS,
     resources.JOBS,
     resources.PRIORITY_CLASSES,
@@ -51,24 +49,39 @@ class Snapshot:
     """The API versions of the PodGroups that are not installed, or are forbidden."""
 
 
-def read_cluster(kubeconfig: Path | None, context: str | None, namespace: str | None) -> Snapshot:
-    """Raises UserError if the cluster cannot be reached, or its nodes cannot be listed."""
+def read_cluster(
+    kubeconfig: Path | None, context: str | None, namespace: str | None, needs: Needs = Needs.NODES
+) -> Snapshot:
+    """Raises UserError if the cluster cannot be reached, or what is needed cannot be listed."""
     credentials = load_credentials(kubeconfig, context)
-    return asyncio.run(_read(credentials, namespace or credentials.namespace or "default"))
+    return asyncio.run(_read(credentials, namespace or credentials.namespace or "default", needs))
 
 
-async def _read(credentials: Credentials, namespace: str) -> Snapshot:
+async def _read(credentials: Credentials, namespace: str, needs: Needs) -> Snapshot:
     watched = [TypeMeta(each.api_version, each.kind) for each in Watched(installed())]
     known = dict.fromkeys((*_KINDS, *(KNOWN[each] for each in watched if each in KNOWN)))
     snapshot = Snapshot(namespace)
     unread: list[str] = []
     partly_read: list[str] = []
 
+    def is_needed(resource: Resource, scope: str | None) -> bool:
+        if (
+            resource in _STATE
+            or resource not in _KINDS
+            or TypeMeta(resource.api_version, resource.kind) in watched
+        ):
+            return needs >= Needs.STATE
+        return needs is Needs.DEFAULTS and (scope is not None or not resource.namespaced)
+
     async def read(resource: Resource) -> list[Json]:
         for scope in (None, namespace) if resource.namespaced else (None,):
             try:
                 found = await client.list(resource, scope)
             except ApiError as error:
+                if error.status == 403 and is_needed(resource, scope):
+                    if not await is_served(client, resource):
+                        break
+                    raise PartialView(resource, resource.namespaced and scope is None) from None
                 if resource == resources.NODES and error.status == 403:
                     raise UserError(f"without nodes there is nothing to work on: {error}") from None
                 if error.status == 404 and resource != resources.NODES:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -12,35 +11,11 @@ from muster.kube.backlogs import ONLY_MUSTERS, backlog_versions
 from muster.kube.client import Client, Params
 from muster.kube.errors import ApiError, KubeError, explain, is_transient
 from muster.kube.resources import BACKLOGS, PODS
+from muster.offline.cluster.line import Entry, Line
 from muster.offline.files.fields import Json
-from muster.offline.result import Result
 
 _POLL_SECONDS = 1.0
 _UNBOUND: Params = {"fieldSelector": "spec.nodeName=,status.phase=Pending", "limit": 1}
-
-
-class Entry(Result, kw_only=True, omit_defaults=True):
-    """One of a Backlog's entries, with its namespace."""
-
-    namespace: str
-    kind: str
-    name: str
-    queue: str
-    position: int
-    reason: str
-    message: str
-    expected_start: str | None = None
-    scheduler_name: str
-
-
-@dataclass
-class Line:
-    waiting: list[Entry] = field(default_factory=list)
-    """By queue, and then in order."""
-    unlisted: int = 0
-    """How many more wait than the Backlogs have room for."""
-    queues: list[Json] = field(default_factory=list)
-    """As in a Backlog's status."""
 
 
 async def read_line(client: Client, namespace: str | None) -> Line:
