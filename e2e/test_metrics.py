@@ -11,7 +11,7 @@ import yaml
 from e2e.harness.drill import drill as drill
 from e2e.harness.drill import full_cluster, gang, members
 from e2e.harness.identity import NAMESPACE, request_token
-from tests.builders import GPU, pod, profile, team_queue
+from tests.builders import GPU, node, pod, profile, team_queue
 
 ROOT = Path(__file__).parent.parent
 COMPONENTS = ROOT / "manifests" / "components"
@@ -28,6 +28,7 @@ def busy(cluster, kubelet, drill):
     """The endpoint of a replica that has preempted for a gang of 2, and has another gang of 9 waiting."""
     cluster.create(*full_cluster(3), profile("batch"), profile("bad", plugins=UNKNOWN_PLUGIN))
     cluster.create(team_queue("vision", 2, 4), team_queue("orphan", parent="missing"))
+    cluster.create(node("gpus", cpu="100m", gpus=8, rack="r1"), pod("infer", gpus=2, node="gpus"))
     cluster.create(*gang("urgent", 2, priority_class="high"))
     endpoint = drill.start().endpoint
     cluster.wait_bound(*members("urgent", 2))
@@ -87,8 +88,8 @@ def test_the_values_tell_what_happened(cluster, busy):
         ("scheduler_schedule_attempts_total", {"profile": "batch"}, 0),
         ("scheduler_pending_pods", {"queue": "active"}, 0),
         ("scheduler_unschedulable_pods", {"plugin": "NodeResourcesFit", "profile": "muster"}, 9),
-        ("scheduler_cache_size", {"type": "nodes"}, 3),
-        ("scheduler_cache_size", {"type": "pods"}, 3),
+        ("scheduler_cache_size", {"type": "nodes"}, 4),
+        ("scheduler_cache_size", {"type": "pods"}, 4),
         ("scheduler_cache_size", {"type": "assumed_pods"}, 0),
         ("scheduler_preemption_attempts_total", {}, 1),
         ("scheduler_preemption_victims_sum", {}, 2),
@@ -103,6 +104,10 @@ def test_the_values_tell_what_happened(cluster, busy):
         ("muster_queue_waiting", {"queue": "default"}, 1),
         ("muster_queue_ready", {"queue": "vision"}, 1),
         ("muster_queue_ready", {"queue": "orphan"}, 0),
+        ("muster_namespace_used", {"tenant": "default", "resource": GPU}, 2),
+        ("muster_namespace_pending", {"tenant": "default", "resource": "cpu"}, 9),
+        ("muster_cluster_resources", {"resource": GPU, "state": "free"}, 6),
+        ("muster_rack_gang_capacity", {"rack": "r1", "gpus_per_member": "2"}, 3),
         ("muster_profile_reloads_total", {"result": "invalid"}, 1),
     ]
 

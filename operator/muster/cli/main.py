@@ -17,6 +17,7 @@ COMMANDS = {
     "sandbox": "Run a real Kubernetes control plane with simulated nodes, until Ctrl-C.",
     "queue": "Show the pods and gangs that wait, in order, and why.",
     "explain": "Say why a pod or a gang is pending, or what would become of a file if it were applied.",
+    "top": "Show who uses the GPUs and other resources, and what is left on the nodes.",
     "simulate": "Schedule workloads in virtual time, and compare profiles or queues on them.",
     "validate": "Check profiles, PodGroups, TeamQueues and scheduler configurations, without a cluster.",
     "convert": "Print SchedulingProfiles for kube-scheduler's configuration, or TeamQueues for other queues.",

@@ -81,6 +81,11 @@ class Absence:
         self._kept: tuple[Resource | TypeMeta, ApiError] | None = None
         self._is_started = False
 
+    @property
+    def is_forbidden(self) -> bool:
+        """Whether the reason that is kept back is a missing right."""
+        return self._kept is not None and self._kept[1].status == 403
+
     def note(self, kind: Resource | TypeMeta, error: ApiError) -> None:
         if not self._is_started:
             self._kept = (kind, error)
@@ -143,6 +148,11 @@ class Reflector(Generic[T]):
         self._caught_up: asyncio.Event | None = None
         self._target = inf
         self._heard_at = -inf
+
+    @property
+    def complaint(self) -> str:
+        """Why it is failing, with the cure. Empty once a watch works again."""
+        return self._complaint
 
     async def catch_up(self) -> None:
         """Returns when the sink has the changes made before this call.

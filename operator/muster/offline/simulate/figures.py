@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from muster.objects.quantity import CPU
-from muster.offline.simulate.measures import is_gpu
 from muster.offline.simulate.results import PodResult, Run
+from muster.overview.resources import is_gpu
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _WORD = re.compile(r"[A-Za-z][\w/-]*")

@@ -21,12 +21,9 @@ from muster.offline.simulate.results import (
     Waits,
 )
 from muster.offline.simulate.stranding import Stranding
+from muster.overview.resources import is_gpu
 
 MAX_SAMPLES = 400
-
-
-def is_gpu(resource: str) -> bool:
-    return resource.endswith("/gpu")
 
 
 def gpus(amounts: dict[str, int]) -> int:

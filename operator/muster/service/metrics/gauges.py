@@ -17,6 +17,7 @@ from muster.kube.writer import Precedence, Writer
 from muster.objects.pod import Pod
 from muster.objects.quantity import CPU, MEMORY, PODS
 from muster.reconcile.team_queues import TeamQueues
+from muster.service.metrics.overview import overview_gauges
 from muster.service.metrics.queues import queue_gauges
 
 _PATIENCE_SECONDS = 0.5
@@ -118,6 +119,7 @@ class Gauges(Collector):
         )
 
         yield from queue_gauges(view.queues(), self._queues.declared)
+        yield from overview_gauges(view)
 
         backlog = {each.name.lower(): self._writer.backlog(each) for each in Precedence}
         yield _gauge(

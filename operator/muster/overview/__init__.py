@@ -1,0 +1,1 @@
+"""Who uses the cluster, and what is left: the figures that `top`, the dashboard and the metrics share."""
