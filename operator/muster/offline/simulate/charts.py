@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from html import escape
 from typing import NamedTuple
 
 from muster.objects.quantity import CPU, MEMORY, PODS, describe
+from muster.offline.drawing import svg
 from muster.offline.simulate.figures import duration, number
 from muster.offline.simulate.measures import gpus
 from muster.offline.simulate.results import GangResult, NodeResult, Run, Sample
@@ -28,21 +28,6 @@ def colour(run: int) -> str:
     return f"run{run % _PALETTE_SIZE}"
 
 
-def _svg(width: float, height: float, label: str, parts: Sequence[str]) -> str:
-    box = f"0 0 {width:g} {height:g}"
-    return f'<svg viewBox="{box}" role="img" aria-label="{escape(label)}">{"".join(parts)}</svg>'
-
-
-def _rect(style: str, x: float, y: float, width: float, height: float) -> str:
-    return f'<rect class="{style}" x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}"/>'
-
-
-def _text(content: str, x: float, y: float, anchor: str = "middle", limit: int = 99) -> str:
-    """Names tend to differ at their ends, so a long one loses its beginning."""
-    short = content if len(content) <= limit else f"\u2026{content[1 - limit :]}"
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(short)}</text>'
-
-
 def _round_step(least: float) -> float:
     power = 10.0 ** math.floor(math.log10(least))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
@@ -54,7 +39,7 @@ def _time_axis(span: float, x: Callable[[float], float], top: float, bottom: flo
     )
     moments = [index * step for index in range(int(span // step) + 1)]
     return [
-        f'<path class="grid" d="M{x(at):.1f} {top}V{bottom}"/>' + _text(duration(at), x(at), bottom + 15)
+        f'<path class="grid" d="M{x(at):.1f} {top}V{bottom}"/>' + svg.text(duration(at), x(at), bottom + 15)
         for at in moments
     ]
 
@@ -84,12 +69,12 @@ def steps_chart(lines: Sequence[Line], span: float, title: str, unit: str = "") 
     parts = _time_axis(span, x, top, bottom)
     for amount in (index * step for index in range(steps + 1)):
         parts.append(f'<path class="grid" d="M{left} {y(amount):.1f}H{right}"/>')
-        parts.append(_text(f"{amount:,g}{unit}", left - 6, y(amount) + 4, "end"))
+        parts.append(svg.text(f"{amount:,g}{unit}", left - 6, y(amount) + 4, "end"))
     for style, points, end in lines:
         path = "".join(f"H{x(at):.1f}V{y(value):.1f}" for at, value in points[1:])
         edge = x(end or span)
         parts.append(f'<path class="line {style}" d="M{left} {y(points[0][1]):.1f}{path}H{edge:.1f}"/>')
-    return _svg(width, bottom + 22, title, parts)
+    return svg.picture(width, bottom + 22, title, parts)
 
 
 def node_map(nodes: Sequence[NodeResult]) -> str:
@@ -109,14 +94,11 @@ def node_map(nodes: Sequence[NodeResult]) -> str:
                 node.requested.get(each, 0) / (node.allocatable.get(each) or 1) for each in (CPU, MEMORY)
             )
             stranded = 0
-        used = min(used, 1)
-        tile = [_rect("busy" if node.requested.get(PODS) else "idle", x, y, side, height)]
-        tile += [_rect("used", x, y + height * (1 - used), side, height * used)] if used else []
-        if stranded:
-            tile.append(_rect("stranded", x, y + height * (1 - used - stranded), side, height * stranded))
-        tile += [_text(node.name, x + side / 2, y + height + 13, limit=10)] if is_named else []
-        parts.append(f"<g><title>{escape(_about(node))}</title>{''.join(tile)}</g>")
-    return _svg(_WIDTH, math.ceil(len(nodes) / columns) * row_pitch, "How full each node is", parts)
+        style = "busy" if node.requested.get(PODS) else "idle"
+        tile = svg.tile(style, [("used", used), ("stranded", stranded)], x, y, side, height)
+        name = svg.text(node.name, x + side / 2, y + height + 13, limit=10) if is_named else ""
+        parts.append(svg.titled(_about(node), tile + name))
+    return svg.picture(_WIDTH, math.ceil(len(nodes) / columns) * row_pitch, "How full each node is", parts)
 
 
 def _about(node: NodeResult) -> str:
@@ -141,10 +123,10 @@ def timeline(gangs: Sequence[GangResult], span: float) -> str:
     for index, gang in enumerate(gangs):
         y = index * pitch + 3
         label = f"{gang.name.removeprefix('default/')} \u00d7{gang.members}"
-        parts.append(_text(label, left - 8, y + 10, "end", limit=21))
+        parts.append(svg.text(label, left - 8, y + 10, "end", limit=21))
         for each in gang.stretches:
             about = f"{gang.name}: {each.state} from {duration(each.start)} to {duration(each.end)}"
             width = max(x(each.end) - x(each.start), 2) if span else right - left
-            bar = _rect("used" if each.state == "running" else "waiting", x(each.start), y, width, 12)
-            parts.append(f"<g><title>{escape(about)}</title>{bar}</g>")
-    return _svg(_WIDTH, bottom + 22, "When each gang waited and ran", parts)
+            bar = svg.rect("used" if each.state == "running" else "waiting", x(each.start), y, width, 12)
+            parts.append(svg.titled(about, bar))
+    return svg.picture(_WIDTH, bottom + 22, "When each gang waited and ran", parts)

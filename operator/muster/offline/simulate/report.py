@@ -2,13 +2,13 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from html import escape
-from importlib.resources import files
 from operator import attrgetter
 
 from muster.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
 from muster.objects.team_queue import Measure
+from muster.offline.drawing.markup import key, section, style_sheet
 from muster.offline.simulate import charts
 from muster.offline.simulate.figures import (
     Figure,
@@ -45,10 +45,10 @@ def render(comparison: Comparison) -> str:
         _gangs(runs),
         _over_time(runs),
         _nodes(runs, "Nodes at the busiest moment", attrgetter("summary.busiest_at")),
-        _section("Left pending", "With what the scheduler last said of them.", _each(runs, _pending)),
-        _section("Evictions", "", _each(runs, _evictions)),
-        _section("Moves", "", _each(runs, _moves)),
-        _section("Notes", "", [f'<div class="card"><ul>{notes}</ul></div>'] if notes else []),
+        section("Left pending", "With what the scheduler last said of them.", _each(runs, _pending)),
+        section("Evictions", "", _each(runs, _evictions)),
+        section("Moves", "", _each(runs, _moves)),
+        section("Notes", "", [f'<div class="card"><ul>{notes}</ul></div>'] if notes else []),
     ]
     return f"""<!doctype html>
 <html lang="en">
@@ -57,7 +57,7 @@ def render(comparison: Comparison) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>muster simulate: {title}</title>
-<style>{files(__package__).joinpath("report.css").read_text(encoding="utf-8")}</style>
+<style>{style_sheet()}</style>
 </head>
 <body>
 <h1>{title}</h1>
@@ -68,28 +68,18 @@ def render(comparison: Comparison) -> str:
 """
 
 
-def _section(title: str, lead: str, cards: Iterable[str], style: str = "") -> str:
-    """Nothing, if there are no cards."""
-    content = "\n".join(cards)
-    return content and f'<h2>{title}</h2><p>{lead}</p><div class="cards {style}">{content}</div>\n'
-
-
-def _key(style: str, label: str) -> str:
-    return f'<span class="key {style}">{escape(label)}</span>'
-
-
 def _each(runs: Sequence[Run], draw: Callable[[Run], tuple[str, str]]) -> list[str]:
     """A card for each run that has something to show. `draw` gives a caption, and markup."""
     drawn = ((charts.colour(index), run.name, *draw(run)) for index, run in enumerate(runs))
     return [
-        f'<div class="card {colour}"><h3>{_key(colour, name)}<small>{caption}</small></h3>{content}</div>'
+        f'<div class="card {colour}"><h3>{key(colour, name)}<small>{caption}</small></h3>{content}</div>'
         for colour, name, caption, content in drawn
         if content
     ]
 
 
 def _comparison(runs: Sequence[Run]) -> str:
-    head = "".join(f"<th>{_key(charts.colour(index), run.name)}</th>" for index, run in enumerate(runs))
+    head = "".join(f"<th>{key(charts.colour(index), run.name)}</th>" for index, run in enumerate(runs))
 
     def row(figure: Figure) -> str:
         cells = zip(figure.texts, figure.best, strict=True)
@@ -105,25 +95,23 @@ def _comparison(runs: Sequence[Run]) -> str:
         for half in halves
     )
     if len(runs) == 1:
-        return _section("Summary", "", cards)
+        return section("Summary", "", cards)
     lead = f"The same input under each {'set of queues' if runs[0].queue_set else 'profile'}."
-    return _section("Comparison", f"{lead} Green marks the better figure.", cards)
+    return section("Comparison", f"{lead} Green marks the better figure.", cards)
 
 
 def _teams(runs: Sequence[Run]) -> str:
     if not (table := team_table(runs)):
         return ""
     head, *rows = table
-    keys = {run.name: _key(charts.colour(index), run.name) for index, run in enumerate(runs)}
+    keys = {run.name: key(charts.colour(index), run.name) for index, run in enumerate(runs)}
     content = f"<tr>{''.join(f'<th>{each}</th>' for each in head)}</tr>"
     for team, run, *cells in rows[:_MAX_TEAM_ROWS]:
         names = f'<th scope="row">{escape(team)}</th><td class="name">{keys[run] if run else ""}</td>'
         content += f"<tr>{names}{''.join(f'<td>{each}</td>' for each in cells)}</tr>"
     more = f"<p>and {len(rows) - _MAX_TEAM_ROWS:,} more lines</p>" if rows[_MAX_TEAM_ROWS:] else ""
     lead = "The pods of each queue. What an evicted pod had done is lost."
-    return _section(
-        "Teams", lead, [f'<div class="card"><table class="figures">{content}</table>{more}</div>']
-    )
+    return section("Teams", lead, [f'<div class="card"><table class="figures">{content}</table>{more}</div>'])
 
 
 def _shares(runs: Sequence[Run]) -> str:
@@ -148,13 +136,13 @@ def _shares(runs: Sequence[Run]) -> str:
         for title in sorted(drawn)[:_MAX_TEAM_CHARTS]
     )
     keys = " ".join(
-        _key(charts.colour(index), run.name)
+        key(charts.colour(index), run.name)
         for index, run in enumerate(runs)
         if any(team.resources for team in run.teams)
     )
     cut = f" These are the first {_MAX_TEAM_CHARTS} of {len(drawn):,}." * (len(drawn) > _MAX_TEAM_CHARTS)
     lead = f"The thin line is what a queue uses, and the pale band is its share.{cut} {keys}"
-    return _section("Usage against share", lead, cards, "small")
+    return section("Usage against share", lead, cards, "small")
 
 
 def _nodes(runs: Sequence[Run], title: str, moment_of: Callable[[Run], float]) -> str:
@@ -168,9 +156,9 @@ def _nodes(runs: Sequence[Run], title: str, moment_of: Callable[[Run], float]) -
 
     lead = "A tile is a node. It fills with CPU or memory, whichever is fuller."
     if has_gpus(runs):
-        stranded = _key("stranded", "Stranded GPUs")
+        stranded = key("stranded", "Stranded GPUs")
         lead = f"A tile is a node. It fills with its GPUs, or else with CPU or memory. {stranded}"
-    return _section(title, lead, _each(runs, draw))
+    return section(title, lead, _each(runs, draw))
 
 
 def _contrast(runs: Sequence[Run]) -> str:
@@ -200,8 +188,8 @@ def _over_time(runs: Sequence[Run]) -> str:
         f'<div class="card"><h3>{escape(title)}</h3>{charts.over_time(runs, title, value, unit)}</div>'
         for title, value, unit in series
     )
-    keys = " ".join(_key(charts.colour(index), run.name) for index, run in enumerate(runs))
-    return _section("Over time", keys, cards, "small")
+    keys = " ".join(key(charts.colour(index), run.name) for index, run in enumerate(runs))
+    return section("Over time", keys, cards, "small")
 
 
 def _gangs(runs: Sequence[Run]) -> str:
@@ -211,8 +199,8 @@ def _gangs(runs: Sequence[Run]) -> str:
         caption = f"the first {_MAX_GANGS} of {len(run.gangs):,}" if len(run.gangs) > _MAX_GANGS else ""
         return caption, charts.timeline(run.gangs[:_MAX_GANGS], span) if run.gangs else ""
 
-    return _section(
-        "Gangs", f"A bar is in colour while its gang runs. {_key('waiting', 'Waiting')}", _each(runs, draw)
+    return section(
+        "Gangs", f"A bar is in colour while its gang runs. {key('waiting', 'Waiting')}", _each(runs, draw)
     )
 
 
