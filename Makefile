@@ -3,7 +3,7 @@ BIN := .venv/bin
 ROUNDS ?= 10
 BASE_IMAGE ?= docker.io/library/python:3.11-slim
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay packing faults soak test-alerts test-image chart test-chart
+.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay packing faults soak test-alerts test-browser test-image chart test-chart
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -42,6 +42,10 @@ soak: .venv/installed  ## Ten minutes of churn. ARGS=--seconds=60 for less, ARGS
 
 test-alerts: .venv/installed  ## The alert rules' unit tests. Needs promtool.
 	$(BIN)/pytest -q e2e/promtool.py
+
+test-browser: .venv/installed  ## The dashboard in headless Chromium, which must be on the PATH or in CHROMIUM.
+	$(BIN)/pip install -q -c constraints.txt -e '.[browser]'
+	$(BIN)/pytest -q e2e/browser.py
 
 test-image: .venv/installed  ## Build the image on BASE_IMAGE and schedule a gang with it. Needs buildah.
 	BASE_IMAGE=$(BASE_IMAGE) $(BIN)/pytest -q e2e/image.py

@@ -18,6 +18,7 @@ COMMANDS = {
     "queue": "Show the pods and gangs that wait, in order, and why.",
     "explain": "Say why a pod or a gang is pending, or what would become of a file if it were applied.",
     "top": "Show who uses the GPUs and other resources, and what is left on the nodes.",
+    "dashboard": "Serve a live page of the nodes, the queues and what waits, until Ctrl-C.",
     "simulate": "Schedule workloads in virtual time, and compare profiles or queues on them.",
     "validate": "Check profiles, PodGroups, TeamQueues and scheduler configurations, without a cluster.",
     "convert": "Print SchedulingProfiles for kube-scheduler's configuration, or TeamQueues for other queues.",
