@@ -9,7 +9,8 @@ from muster.engine.algorithm.inputs import Inputs
 from muster.engine.algorithm.reserving_attempt import ReservingAttempt
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
-from muster.engine.enqueue import RETRY_UNEXPLAINED_SECONDS, Enqueuer
+from muster.engine.enqueue.enqueuer import RETRY_UNEXPLAINED_SECONDS
+from muster.engine.enqueue.units import Units
 from muster.engine.extenders import ExtenderError, NeedsAnswers
 from muster.engine.holds.hold import Hold, Nomination, Purpose
 from muster.engine.holds.lifting import Lifting
@@ -55,7 +56,7 @@ class SchedulingCycle:
         inputs: Inputs,
         pods: PendingPods,
         queue: SchedulingQueue,
-        enqueuer: Enqueuer,
+        units: Units,
         cache: PodCache,
         lifting: Callable[[Unit], Lifting],
         binding: BindingStage,
@@ -74,7 +75,7 @@ class SchedulingCycle:
         self._moves = inputs.moves
         self._pods = pods
         self._queue = queue
-        self._enqueuer = enqueuer
+        self._units = units
         self._cache = cache
         self._lifting = lifting
         self._binding = binding
@@ -195,7 +196,7 @@ class SchedulingCycle:
             self._queue.delay(unit, unit.not_before)
         else:
             self._reservations.end(unit.reserver)
-            self._enqueuer.dissolve(unit)
+            self._units.dissolve(unit)
             for member in plan.members:
                 self._reporter.forget_condition(member.pending)
             self._binding.start(unit, plan, started, mark)

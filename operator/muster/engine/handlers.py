@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
-from muster.engine.enqueue import Enqueuer
+from muster.engine.enqueue.enqueuer import Enqueuer
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.holds import Holds
 from muster.engine.pods import PendingPods

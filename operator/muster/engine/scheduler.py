@@ -12,7 +12,10 @@ from muster.engine.binding.stage import BindingStage
 from muster.engine.cache import PodCache
 from muster.engine.cycle import SchedulingCycle, Tracer
 from muster.engine.decisions import Answer, Assignment, Bind, Consult, Decision, Decisions, RunTask
-from muster.engine.enqueue import Enqueuer
+from muster.engine.enqueue.changed import ChangedPods
+from muster.engine.enqueue.enqueuer import Enqueuer
+from muster.engine.enqueue.gangs import GangEnqueuer
+from muster.engine.enqueue.units import Units
 from muster.engine.extenders import ExtenderCalls
 from muster.engine.gangs.membership import Gangs
 from muster.engine.handlers import EventHandlers
@@ -129,23 +132,41 @@ class Scheduler:
         self._reporter = reporter = Reporter(
             cluster, frameworks, pods, gangs, holds, nominations, moves, binding, timers, decisions, now
         )
+        self._units = units = Units(pods, gangs, policy, queue, holds, reservations, extenders)
+        changed = ChangedPods(pods, reporter, timers)
+        gang_enqueuer = GangEnqueuer(
+            cluster,
+            frameworks,
+            pods,
+            gangs,
+            teams,
+            units,
+            changed,
+            queue,
+            cache,
+            nominations,
+            reservations,
+            restart_holds,
+            binding,
+            reporter,
+            timers,
+        )
         self._enqueuer = enqueuer = Enqueuer(
             cluster,
             frameworks,
             pods,
             gangs,
-            policy,
+            teams,
+            units,
+            changed,
+            gang_enqueuer,
             queue,
-            cache,
-            holds,
             nominations,
             reservations,
             restart_holds,
             moves,
-            extenders,
             binding,
             reporter,
-            timers,
             now,
         )
         inputs = Inputs(
@@ -167,7 +188,7 @@ class Scheduler:
             inputs,
             pods,
             queue,
-            enqueuer,
+            units,
             cache,
             lifting,
             binding,
@@ -195,7 +216,7 @@ class Scheduler:
             nominations,
             binding,
             reporter,
-            self._enqueuer,
+            units,
             policy.standings,
             now,
         )
@@ -258,7 +279,7 @@ class Scheduler:
     def preview(self, uid: str, tracer: Tracer) -> None:
         """Show `tracer` an attempt at a queued pod's unit, and do not act on it. It raises if that fails."""
         self.catch_up()
-        unit = self._enqueuer.unit_of(self._pods.by_uid[uid])
+        unit = self._units.of(self._pods.by_uid[uid])
         if unit is None:
             raise LookupError(f"the pod is not queued: {self._view.conditions()[uid].message}")
         if isinstance(outcome := self._cycle.decide(unit, tracer), Failed):

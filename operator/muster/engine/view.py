@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from muster.engine.binding.stage import BindingStage
 from muster.engine.decisions import Condition
-from muster.engine.enqueue import Enqueuer
+from muster.engine.enqueue.units import Units
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.hold import Hold, MoveNomination, Nomination, PermitHold, Reservation
 from muster.engine.holds.holds import Holds
@@ -92,7 +92,7 @@ class View:
     _nominations: Nominations
     _binding: BindingStage
     _reporter: Reporter
-    _enqueuer: Enqueuer
+    _units: Units
     _standings: Standings
     _now: Callable[[], float]
 
@@ -178,7 +178,7 @@ class View:
     def turn_of(self, uid: str) -> Turn | None:
         """Of the unit that a pending pod is in. None if it is in none."""
         pending = self._pods.by_uid.get(uid)
-        if (unit := self._enqueuer.unit_of(pending) if pending else None) is None:
+        if (unit := self._units.of(pending) if pending else None) is None:
             return None
         ahead = self._standings.count_ahead(unit, unit.queue) if unit.queue else None
         kept = self._holds.reservation(unit)
@@ -190,7 +190,7 @@ class View:
     def waiting(self) -> list[Waiting]:
         """The pods and gangs that something keeps from starting, by queue and then in order."""
         owners = (self._pods, self._gangs, self._teams, self._holds, self._binding, self._reporter)
-        return WaitingLine(self.frameworks, *owners, self._enqueuer).entries()
+        return WaitingLine(self.frameworks, *owners, self._units).entries()
 
     def unserved(self) -> set[tuple[str, str]]:
         """The namespace and the scheduler name of the unbound pods that no profile here serves."""

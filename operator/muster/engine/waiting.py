@@ -9,7 +9,7 @@ from muster.api.teamqueue import DEFAULT_QUEUE
 from muster.engine.binding.cycle import WAITING_IN_PERMIT
 from muster.engine.binding.stage import BindingStage
 from muster.engine.decisions import Condition
-from muster.engine.enqueue import Enqueuer
+from muster.engine.enqueue.units import Units
 from muster.engine.gangs.gang import Gang
 from muster.engine.gangs.membership import Gangs
 from muster.engine.holds.holds import Holds
@@ -58,7 +58,7 @@ class WaitingLine:
     holds: Holds
     binding: BindingStage
     reporter: Reporter
-    enqueuer: Enqueuer
+    units: Units
 
     def entries(self) -> list[Waiting]:
         """By the name of the queue, and then by position."""
@@ -96,10 +96,10 @@ class WaitingLine:
         if gang and gang in of_gangs and pending.state is not PodState.REFUSED:
             if self.binding.quorum_of(gang):
                 return None
-            return _Found(pending, gang, self.enqueuer.quorum_of(gang), of_gangs[gang])
+            return _Found(pending, gang, self.units.quorum_of(gang), of_gangs[gang])
         if pending.gate:
             return _Found(pending, None, None, Condition("SchedulingGated", pending.gate.status.reason))
-        unit, condition = self.enqueuer.unit_of(pending), self.reporter.condition(pending)
+        unit, condition = self.units.of(pending), self.reporter.condition(pending)
         # A member's own condition may date from when its gang lacked others.
         return None if condition is None or isinstance(unit, GangUnit) else _of_unit(pending, unit, condition)
 

@@ -30,7 +30,7 @@ def in_queue(books: Books, leaf: Queue, standing: Standing, found_no_room: bool,
         key=lambda each: (balance.used(leaf, each) + ask.amounts[each]) / (leaf.share[each] + 0.5),
     )
     measure = books.tree.measures[at]
-    # Pods that are leaving are left out, so that a victim's replacement is not told a figure that soon passes.
+    # Leaving pods are left out, so that a victim's replacement is not told a figure that soon passes.
     used, share, guaranteed = (
         describe(measure.resource, each) for each in (leaf.running[at], leaf.share[at], leaf.guaranteed[at])
     )
