@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ROUNDS ?= 10
+RELEASE ?= 245522e
 BASE_IMAGE ?= docker.io/library/python:3.11-slim
 
-.PHONY: demo test test-install lint unit e2e e2e-kind parity crds docs bench replay packing faults soak test-alerts test-browser test-image chart test-chart
+.PHONY: demo test test-install lint unit e2e e2e-kind e2e-kubelet parity crds docs bench replay packing faults soak test-alerts test-browser test-image chart test-chart
 
 demo: .venv/installed  ## Tell the story on a local sandbox.
 	$(BIN)/muster demo
@@ -27,6 +28,9 @@ e2e: .venv/installed
 
 e2e-kind: .venv/installed  ## The e2e tests that need no sandbox, on the image in kind. Needs Docker.
 	e2e/kind.sh $(BIN)/pytest -q e2e
+
+e2e-kubelet: .venv/installed  ## The image and the chart on a real kubelet, and an upgrade from RELEASE. Needs root.
+	BASE_IMAGE=$(BASE_IMAGE) RELEASE=$(RELEASE) $(BIN)/pytest -v e2e/kubelet/scenarios.py
 
 parity: .venv/installed  ## Compare thousands of decisions with kube-scheduler's. ARGS=--help lists the options.
 	$(BIN)/python -m e2e.parity $(ARGS)
