@@ -6,7 +6,7 @@
 
 Fixtures. Only what a test names is running during it.
 
-    cluster               the API, as below. It has the four CRDs and muster's RBAC, and no nodes
+    cluster               the API, as below. It has the CRDs and muster's RBAC, and no nodes
     muster                a ready `muster run` under the shipped ServiceAccount. Consecutive tests share it,
                           so prefer it, keep such tests together, and do not signal it
     start_muster          start_muster(*flags, kubeconfig=None, env=None): a process of the test's own. It

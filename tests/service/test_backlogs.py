@@ -177,3 +177,13 @@ def test_without_the_right_it_says_so_once_and_begins_when_it_has_it(caplog):
     server.refusal = None
     run(11, muster)
     assert (caplog.text.count("Cannot write Backlogs"), server.names()) == (1, ["large"])
+
+
+def test_a_server_that_forbids_everything_as_it_starts_is_not_complained_of(caplog):
+    _, server, muster = start(pod("large", gpus=4))
+    run(1, muster)
+    server.refusal = ApiError(403, "Forbidden", "backlogs is forbidden")
+    run(2, muster)
+    server.refusal = None
+    run(5, muster)
+    assert (caplog.text, server.names()) == ("", ["large"])

@@ -75,6 +75,7 @@ class Backlogs:
         self._survey_at = self._list_at = -math.inf
         self._is_listed = False
         self._has_complained = False
+        self._refused_since = math.inf
 
     async def run(self) -> None:
         """For the leader. Runs until cancelled."""
@@ -119,6 +120,7 @@ class Backlogs:
             self._complain(error)
             return
         self._is_listed, self._list_at = True, self._clock() + _RELIST_SECONDS
+        self._refused_since = math.inf
         self._to_compare |= self._said.keys() ^ present.keys()
         self._said = {namespace: self._said.get(namespace) for namespace in present}
 
@@ -150,6 +152,7 @@ class Backlogs:
         try:
             if not await self._reconcile(namespace):
                 pause = 0
+            self._refused_since = math.inf
         except KubeError as error:
             if self._complain(error):
                 pause = _RELIST_SECONDS
@@ -196,6 +199,10 @@ class Backlogs:
         """Says once that Backlogs cannot be written. Returns whether the failure is likely to last."""
         if not isinstance(error, ApiError) or is_transient(error) or _has_lost_a_race(error):
             log.debug("A Backlog is left for later: %s", error)
+            return False
+        # An API server that is starting forbids everything for a moment.
+        self._refused_since = min(self._refused_since, self._clock())
+        if self._is_listed and self._clock() < self._refused_since + REWRITE_SECONDS:
             return False
         if not self._has_complained:
             self._has_complained = True
