@@ -87,7 +87,7 @@ def test_help_lists_every_command_without_loading_any():
 @pytest.mark.parametrize(
     ("words", "offered"),
     [
-        (["s"], ["sandbox", "simulate"]),
+        (["s"], ["sandbox", "simulate", "shadow"]),
         (["explain", "--d"], ["--dump"]),
         (["plugins", "Cos"], ["Coscheduling"]),
     ],

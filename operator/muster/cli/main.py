@@ -20,6 +20,7 @@ COMMANDS = {
     "top": "Show who uses the GPUs and other resources, and what is left on the nodes.",
     "dashboard": "Serve a live page of the nodes, the queues and what waits, until Ctrl-C.",
     "simulate": "Schedule workloads in virtual time, and compare profiles or queues on them.",
+    "shadow": "Follow another scheduler with read rights only, and say where muster would differ.",
     "validate": "Check profiles, PodGroups, TeamQueues and scheduler configurations, without a cluster.",
     "convert": "Print SchedulingProfiles for kube-scheduler's configuration, or TeamQueues for other queues.",
     "plugins": "List the plugins that are installed here, with their extension points and arguments.",

@@ -48,6 +48,24 @@ def release(version: str | None) -> Release | None:
         raise UserError(f"--kubernetes-version: {error}") from None
 
 
+def seconds(flag: str, duration: str) -> float:
+    """What a flag that takes a duration says. Raises UserError."""
+    from pydantic import TypeAdapter, ValidationError  # It is slow to import, and few commands need it.
+
+    from muster.api.faults import quoted
+    from muster.api.model import Duration
+
+    try:
+        found: float = TypeAdapter(Duration).validate_python(duration)
+    except ValidationError:
+        found = -1
+    if found < 0:
+        raise UserError(
+            f"{flag} must be a duration with its unit, such as 90m or 24h, not {quoted(duration)}"
+        )
+    return found
+
+
 def print_json(result: object) -> None:
     """As ASCII, which any locale can spell and no terminal obeys."""
     print(json.dumps(msgspec.to_builtins(result), indent=2))

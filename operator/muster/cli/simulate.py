@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 from rich import progress
 
-from muster.api.faults import quoted
-from muster.api.model import Duration
 from muster.cli import options, terminal
 from muster.cli.source import gather, read
 from muster.cli.terminal import heading, say, table, text
@@ -66,7 +63,7 @@ def command(
         raise UserError("say what to simulate: -f FILE, --live, or both")
     if report and not report.parent.is_dir():
         raise UserError(f"{report}: there is no folder {report.parent}")
-    limit = None if until is None else _seconds(until)
+    limit = None if until is None else options.seconds("--until", until)
     release = options.release(kubernetes_version)
     scenario, _ = gather(read(paths), live, kubeconfig, context, namespace, release)
     queue_sets = _queue_sets(scenario, queues or [])
@@ -100,16 +97,6 @@ def _queue_sets(scenario: Scenario, sources: list[str]) -> dict[str, Scenario]:
         variant = scenario if source == _CURRENT else scenario.with_queues(documents)
         sets["no queues" if source == _NONE else stem if are_distinct else source] = variant
     return sets
-
-
-def _seconds(until: str) -> float:
-    try:
-        seconds: float = TypeAdapter(Duration).validate_python(until)
-    except ValidationError:
-        seconds = -1
-    if seconds < 0:
-        raise UserError(f"--until must be a duration with its unit, such as 90m or 24h, not {quoted(until)}")
-    return seconds
 
 
 @contextmanager

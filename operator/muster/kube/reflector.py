@@ -136,7 +136,7 @@ class Reflector(Generic[T]):
         self._decode = msgspec.json.Decoder(decoded_type).decode
         self._sink = sink
         self._selector = field_selector or ""
-        self._optional = optional
+        self.optional = optional
         self._on_served = on_served
         self._watch_seconds = watch_seconds
         self._version = ""  # Where the next watch starts; empty when a list must come first.
@@ -193,10 +193,10 @@ class Reflector(Generic[T]):
         if not isinstance(error, ApiError):
             self._complain(error)
             return 0
-        refusals = (401,) if self._optional else (401, 403, 404)
+        refusals = (401,) if self.optional else (401, 403, 404)
         if error.status in refusals and not self.synced.is_set():
             raise UserError(explain(error, self.kind if isinstance(self.kind, Resource) else None)) from None
-        if self._optional and (pause := self._do_without(error)) is not None:
+        if self.optional and (pause := self._do_without(error)) is not None:
             return pause
         if error.status in (410, 504):  # The version or the continue token is too old, or from the future.
             self._version = ""

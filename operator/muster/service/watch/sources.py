@@ -94,7 +94,7 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
     found: list[Reflector[Any]] = [
         Reflector(client, resources.NODES, wire.Node, nodes),
         Reflector(client, resources.PODS, wire.Pod, pods),
-        *(_foreign_groups(core, client, each.api_version) for each in DIALECTS.values() if not each.is_own),
+        *(group_reflector(core, client, each.api_version) for each in DIALECTS.values() if not each.is_own),
     ]
     # The built-in plugins cannot decide without their kinds. Any other may belong to a plugin that is off.
     required = {
@@ -111,8 +111,8 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
     return found
 
 
-def _foreign_groups(core: Core, client: Client, api_version: str) -> Reflector[wire.Json]:
-    """The reflector of another project's PodGroups, whose CRD may come and go."""
+def group_reflector(core: Core, client: Client, api_version: str) -> Reflector[wire.Json]:
+    """The reflector of one dialect's PodGroups, whose CRD may come and go."""
     scheduler = core.scheduler
 
     def parse(manifest: wire.Json) -> PodGroup:
