@@ -92,6 +92,7 @@ def test_it_says_when_either_server_goes_away_and_then_recovers(cluster, control
         cluster.create(node("b"))
         expect(tiles).to_have_count(2)
         expect(alert).to_be_hidden()
+        expect(page.locator("#notes")).to_be_empty()
     expect(alert).to_contain_text("muster dashboard does not answer")
     with dashboard(cluster.kubeconfig, port):
         expect(alert).to_be_hidden()

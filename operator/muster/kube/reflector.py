@@ -213,6 +213,7 @@ class Reflector(Generic[T]):
                 self._finish_list(set(), version="")
             else:
                 self.absence.revise(error)
+            self._complaint = ""  # The server has answered, and no watch will follow to show it.
         # A discovered kind may depend on a webhook or an aggregated API that stays down.
         elif error.status in (403, 405) or (error.status >= 500 and isinstance(self.kind, TypeMeta)):
             self._refused_since = min(self._refused_since, time.monotonic())

@@ -106,7 +106,9 @@ class Mirror:
         scheduler = self.scheduler
 
         def optional(kind: Resource | TypeMeta, sink: _Sink, **options: Any) -> Reflector[Any]:
-            return Reflector(client, kind, wire.Json, sink, optional=True, **options)
+            return Reflector(
+                client, kind, wire.Json, sink, optional=True, watch_seconds=2 * _WATCH_SECONDS, **options
+            )
 
         nodes = _Sink(
             lambda node: scheduler.update_node(Node.of(node)),
