@@ -32,8 +32,8 @@ class Page(NamedTuple):
 
 SANDBOX = ("cluster", "muster", "kubelet", "controllers")
 PAGES = [
-    # The first three are what runs this test, and test_sandbox_command.py runs the sandbox.
-    Page("README.md", SANDBOX, not_run=r"^(make |pip install |muster sandbox)"),
+    # The first three are what runs this test. The sandbox and shadow have tests of their own.
+    Page("README.md", SANDBOX, not_run=r"^(make |pip install |muster (sandbox|shadow))"),
     Page("docs/files.md"),
     Page("docs/plugins.md"),
     Page("docs/queues.md"),
