@@ -50,15 +50,58 @@ def test_only_binds_by_others_are_judged_and_each_once():
     assert seen.wait() == {}
 
 
-@pytest.mark.parametrize(("delay", "outcome"), [(1, "Race"), (3, "Refused")])
+@pytest.mark.parametrize(("delay", "outcome"), [(9, "Race"), (11, "Refused")])
 def test_a_cordon_is_a_race_only_just_before_the_bind(delay, outcome):
-    seen = Onlooker(node("a"), theirs("p"), theirs("q"))
+    seen = Onlooker(node("a"), theirs("p"))
     seen.add(node("a", unschedulable=True))
     seen.wait(delay)
     seen.bind(p="a")
     assert seen.outcomes() == {"p": outcome}
-    seen.bind(q="a")
-    assert seen.outcomes() == {"q": "Refused"}, "looking back must leave the node cordoned"
+    assert seen.mirror.view().cluster.nodes.find("a").node.unschedulable
+
+
+def test_a_cordon_well_before_the_pod_arrived_is_no_race():
+    seen = Onlooker(node("a"))
+    seen.add(node("a", unschedulable=True))
+    seen.wait(3)
+    seen.add(theirs("p"))
+    seen.bind(p="a")
+    assert seen.outcomes() == {"p": "Refused"}
+
+
+@pytest.mark.parametrize(("priority", "outcome"), [(0, "FirstChoice"), (9, "RankedLower")])
+def test_room_is_kept_for_a_nominated_pod_except_from_a_higher_priority(priority, outcome):
+    pods = (
+        theirs("old", "2", node="b"),
+        theirs("nominee", "4", priority=5),
+        theirs("p", "1", priority=priority),
+    )
+    seen = Onlooker(node("a"), node("b"), *pods)
+    seen.update("nominee", nominated_node="a")
+    seen.bind(p="b")
+    assert seen.outcomes() == {"p": outcome}
+    assert [each.name for each in seen.mirror.view().pending_pods()] == ["nominee"]
+
+
+def test_a_nominated_node_is_the_first_choice_whatever_its_rank():
+    seen = Onlooker(node("a"), node("b"), theirs("old", "2", node="b"), theirs("p", "1"))
+    seen.update("p", nominated_node="b")
+    seen.update("p", node_name="b", nominated_node="")
+    verdict = seen.wait()["p"]
+    assert (verdict.outcome, verdict.rank, verdict.nominated) == ("FirstChoice", 2, True)
+
+
+@pytest.mark.parametrize(("was_pending", "outcome"), [(True, "Race"), (False, "Refused")])
+def test_a_pod_may_have_been_decided_before_a_bind_only_if_it_was_pending_then(was_pending, outcome):
+    spread = [WEB | {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}]
+    late = theirs("p", labels={"app": "web"}, topologySpreadConstraints=spread)
+    seen = Onlooker(node("a", zone="a"), node("b", zone="b"), theirs("free", labels={"app": "web"}))
+    seen.add(*[late] * was_pending)
+    seen.bind(free="a")
+    seen.wait(1)
+    seen.add(late)
+    seen.bind(p="a")
+    assert seen.outcomes() == {"p": outcome}
 
 
 def test_a_recent_change_that_is_not_the_cause_excuses_nothing():

@@ -81,7 +81,9 @@ def _print_verdict(verdict: Verdict) -> None:
 
 def _opinion(verdict: Verdict) -> str:
     if verdict.allowed:
-        opinion = f"allowed, rank {verdict.rank} of {verdict.feasible}"
+        opinion = (
+            f"allowed, rank {verdict.rank} of {verdict.feasible}" + ", and nominated" * verdict.nominated
+        )
     else:
         opinion = f"refused{f' by {verdict.plugin}' if verdict.plugin else ''}: {verdict.reason}"
     if verdict.race:

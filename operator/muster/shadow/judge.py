@@ -6,8 +6,8 @@ cluster that the other scheduler may have had before it.
 """
 
 from collections import deque
-from collections.abc import Callable, Container
-from functools import partial
+from collections.abc import Container
+from contextlib import ExitStack
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -16,24 +16,31 @@ from msgspec.structs import replace
 from muster.framework.plugin import Reads
 from muster.framework.runtime import Framework
 from muster.objects.pod import Pod
-from muster.shadow.assessment import assess
-from muster.shadow.mirror import Change, Mirror
+from muster.shadow.assessment import Assessor
+from muster.shadow.mirror import Change, Mirror, Pending
 from muster.shadow.report import Verdict
 
 RACE_SECONDS = 2.0
-"""How far before and after a bind a change may account for a refusal."""
+"""How far two watches may be out of step."""
+_BINDING_SECONDS = 10.0
+"""How long before its bind a pod may have been decided: in a burst, binds queue for a rate limit."""
 _OVERTAKING_SECONDS = 0.5
 _STALE_SECONDS = 30.0
 # These bound the work for one bind, and the memory for a burst of them.
-_MAX_UNDONE = 64
+_MAX_UNDONE = 128
 _MAX_OVERTAKERS = 32
 _MAX_DOUBTS = 500
 
 
 class _Bind(NamedTuple):
     pod: Pod
-    arrival: int
+    was: Pending
     at: float
+
+    @property
+    def turn(self) -> tuple[int, int]:
+        """Its place in a scheduler's queue."""
+        return -self.pod.priority, self.was.serial
 
 
 class _Doubt(NamedTuple):
@@ -51,7 +58,7 @@ class Judge:
     def __init__(self, mirror: Mirror, framework: Framework, own: Container[str]) -> None:
         self.is_open = False
         self._mirror = mirror
-        self._assess: Callable[[Pod], Verdict] = partial(assess, framework)
+        self._assess = Assessor(mirror, framework).assess
         self._plugins = framework.plugins
         self._own = own
         self._recent: deque[_Bind] = deque(maxlen=_MAX_OVERTAKERS)
@@ -76,17 +83,19 @@ class Judge:
         verdicts, self._verdicts = self._verdicts, []
         return verdicts
 
-    def _bound(self, pod: Pod, arrival: int) -> None:
+    def _bound(self, pod: Pod, was: Pending) -> None:
         if not self.is_open or pod.scheduler_name in self._own:
             return
-        bind = _Bind(pod, arrival, self._mirror.now())
+        bind = _Bind(pod, was, self._mirror.now())
         with self._mirror.without([pod]):
             verdict = self._assess(pod)
+            if verdict.allowed and was.nominated_node == pod.node_name:
+                verdict = replace(verdict, outcome="FirstChoice", first_choice=pod.node_name, nominated=True)
             if verdict.outcome == "FirstChoice":
                 self._verdicts.append(verdict)
             else:
                 self._doubt(bind, verdict)
-        self._replay_in_order(bind)
+        self._reorder(bind)
         self._recent.append(bind)
         if len(self._doubts) > _MAX_DOUBTS:
             self._settle(next(iter(self._doubts.values())), None)
@@ -102,7 +111,8 @@ class Judge:
 
     def _earlier_cause(self, doubt: _Doubt) -> Change | None:
         """The change before which the node was allowed. A scheduler is never behind on its own binds."""
-        pod, since = doubt.bind.pod, doubt.bind.at - RACE_SECONDS
+        pod, was, at = doubt.bind
+        since = max(was.since - RACE_SECONDS, at - _BINDING_SECONDS)
         changes = [
             each
             for each in takewhile(lambda each: each.at > since, reversed(self._mirror.changes))
@@ -110,17 +120,36 @@ class Judge:
         ]
         return self._mirror.undo_until(changes[:_MAX_UNDONE], lambda: self._assess(pod).allowed)
 
-    def _replay_in_order(self, bind: _Bind) -> None:
-        """If later arrivals were bound just ahead of this pod, judge them all in order of arrival."""
-        overtakers = [
+    def _reorder(self, bind: _Bind) -> None:
+        """Try other orders for the binds seen while this pod was pending, which may have overtaken it."""
+        rivals = [
             each
             for each in self._recent
-            if each.arrival > bind.arrival
-            and each.pod.scheduler_name == bind.pod.scheduler_name
-            and bind.at - each.at < _OVERTAKING_SECONDS
+            if each.pod.scheduler_name == bind.pod.scheduler_name
+            and each.at >= max(bind.was.since, bind.at - RACE_SECONDS)
         ]
-        pods = [each.pod for each in sorted([bind, *overtakers], key=lambda each: each.arrival)]
-        if not overtakers or not any(pod.uid in self._doubts for pod in pods):
+        behind = [
+            each for each in rivals if each.turn > bind.turn and bind.at - each.at < _OVERTAKING_SECONDS
+        ]
+        if behind:
+            self._replay([each.pod for each in sorted([bind, *behind], key=lambda each: each.turn)])
+        # A pod that is tried again has no turn that can be known, so for a refusal any will do.
+        doubt = self._doubts.get(bind.pod.uid)
+        if doubt and not doubt.verdict.allowed and (last := self._in_the_way(bind.pod, rivals)):
+            self._replay([bind.pod, *last])
+
+    def _in_the_way(self, pod: Pod, rivals: list[_Bind]) -> list[Pod]:
+        """The fewest of the latest rivals without which the pod's node is allowed, if there are such."""
+        with self._mirror.without([pod]), ExitStack() as stack:
+            for index in reversed(range(len(rivals))):
+                stack.enter_context(self._mirror.without([rivals[index].pod]))
+                if self._assess(pod).allowed:
+                    return [each.pod for each in rivals[index:]]
+        return []
+
+    def _replay(self, pods: list[Pod]) -> None:
+        """Settle the doubts that vanish if the pods were decided in this order."""
+        if not any(pod.uid in self._doubts for pod in pods):
             return
         verdicts = self._assess_in_turn(pods)
         if not all(each.allowed for each in verdicts):

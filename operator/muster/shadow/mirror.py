@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from muster.engine import Scheduler
 from muster.framework.profile import Registry
 from muster.objects.group import PodGroup
@@ -33,20 +35,29 @@ class Change(NamedTuple):
     """For a bind, the scheduler's name."""
 
 
+class Pending(NamedTuple):
+    """What was seen of a pod before it was bound."""
+
+    serial: int
+    """Its place among arrivals."""
+    since: float
+    nominated_node: str
+
+
 class Mirror(Scheduler):
     """It serves no profile, so it assumes no pod and holds no room: what is placed is what is bound."""
 
     def __init__(self, registry: Registry, now: Callable[[], float], gangs: GangWatch) -> None:
         super().__init__(registry, now, random.Random())
         self.changes: deque[Change] = deque(maxlen=_REMEMBERED)
-        self.on_bind: Callable[[Pod, int], None] = lambda pod, arrival: None
-        """Told of a pod that was seen pending and now has a node, and of its place among arrivals."""
+        self.on_bind: Callable[[Pod, Pending], None] = lambda pod, pending: None
+        """Told of a pod that was seen pending and now has a node."""
         self.on_change: Callable[[Change], None] = lambda change: None
         self.on_relist: Callable[[], None] = lambda: None
         self._gang_watch = gangs
         self._state = self.view().cluster
-        self._arrivals: dict[str, int] = {}
-        """Of the pending pods, by UID."""
+        self._pending: dict[str, Pending] = {}
+        self._nominees: dict[str, Pod] = {}
         self._serials = itertools.count()
 
     def drain(self) -> None:
@@ -65,6 +76,20 @@ class Mirror(Scheduler):
                 stack.callback(self._swap_pod, pod.uid, self._swap_pod(pod.uid, None))
             yield
 
+    def nominees(self, priority: int) -> list[Pod]:
+        """The pending pods for which room is kept from a pod of this priority."""
+        return [each for each in self._nominees.values() if each.priority >= priority]
+
+    @contextmanager
+    def as_if_bound(self, nominees: Iterable[Pod]) -> Iterator[None]:
+        """Within the block, these pods are on their nominated nodes."""
+        with ExitStack() as stack:
+            for pod in nominees:
+                stack.callback(self._swap_pod, pod.uid, pod)
+                stack.callback(self._swap_pod, pod.uid, None)
+                self._swap_pod(pod.uid, replace(pod, node_name=pod.nominated_node))
+            yield
+
     def undo_until(self, changes: Iterable[Change], holds: Callable[[], bool]) -> Change | None:
         """Undo one change after another, and return the one before which `holds`. All are then redone."""
         with ExitStack() as stack:
@@ -79,11 +104,15 @@ class Mirror(Scheduler):
     def update_pod(self, pod: Pod) -> None:
         self._gang_watch.update_pod(pod)
         old = self._swap_pod(pod.uid, pod)
+        self._nominees.pop(pod.uid, None)
         if not pod.node_name:
-            self._arrivals.setdefault(pod.uid, next(self._serials))
-        elif (arrival := self._arrivals.pop(pod.uid, None)) is not None:
+            pending = self._pending.get(pod.uid) or Pending(next(self._serials), self.now(), "")
+            self._pending[pod.uid] = pending._replace(nominated_node=pod.nominated_node)
+            if pod.nominated_node:
+                self._nominees[pod.uid] = pod
+        elif was := self._pending.pop(pod.uid, None):
             self._note_pod(pod, "was bound", None, pod.scheduler_name)
-            self.on_bind(pod, arrival)
+            self.on_bind(pod, was)
         elif old is None:
             if not pod.finished:
                 self._note_pod(pod, "appeared on its node", None)
@@ -94,12 +123,13 @@ class Mirror(Scheduler):
 
     def delete_pod(self, uid: str) -> None:
         self._gang_watch.delete_pod(uid)
-        self._arrivals.pop(uid, None)
+        self._pending.pop(uid, None)
+        self._nominees.pop(uid, None)
         if old := self._swap_pod(uid, None):
             self._note_pod(old, "was deleted", old)
 
     def sweep_pods(self, uids: Container[str]) -> None:
-        for uid in [uid for uid in (*self._arrivals, *self._gang_watch.members) if uid not in uids]:
+        for uid in [uid for uid in (*self._pending, *self._gang_watch.members) if uid not in uids]:
             self.delete_pod(uid)
         super().sweep_pods(uids)
         self.on_relist()

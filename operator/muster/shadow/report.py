@@ -28,6 +28,8 @@ class Verdict(Result, kw_only=True):
     """One more than the number of feasible nodes that score higher."""
     feasible: int = 0
     first_choice: str | None = None
+    nominated: bool = False
+    """Whether the pod was nominated to the node, which is then the first choice whatever its rank."""
     race: str | None = None
     """What happened around the bind that accounts for the disagreement."""
 
