@@ -54,6 +54,7 @@ def test_a_team_sees_its_place_in_line_and_nothing_of_the_others(cluster, muster
     worker = pod("train", gpus=1, namespace="vision", annotations={MIN_MEMBER_ANNOTATION: "2"})
     cluster.create(job("train", 2, worker))
     cluster.wait(lambda: listed(cluster, "vision") == ["train", "short"] and listed(cluster, "speech"))
+    cluster.wait(lambda: not cluster.list("Backlog", "default"))  # It may still show the fixture's canary.
 
     waiting = json.loads(run(viewer, "queue", "-n", "vision", "-o", "json").stdout)["waiting"]
     assert [
