@@ -119,9 +119,9 @@ def _choose(named: list[str] | None, trace: Path | None, entered: list[Contender
     for name in named or ():
         if name not in WORKLOADS:
             raise UserError(f"there is no workload {name!r}: choose from {', '.join(WORKLOADS)}")
-        if name == "trace" and not trace:
-            raise UserError("the workload trace needs --trace DIR")
-    names = named or [name for name in WORKLOADS if trace or name != "trace"]
+        if name.startswith("trace") and not trace:
+            raise UserError(f"the workload {name} needs --trace DIR")
+    names = named or [name for name in WORKLOADS if trace or not name.startswith("trace")]
     if chosen := [name for name in names if set(entered) & set(WORKLOADS[name].contenders)]:
         return chosen
     raise UserError(f"{' or '.join(entered)} takes no part in {', '.join(names)}")

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from benchmarks import measurements
 from benchmarks.production import production
 from benchmarks.scene import BACKGROUND, BACKLOG, Replicas, Scene, manifest, node, node_name, nodes, pod
@@ -18,6 +20,7 @@ from muster.objects.ranks import JOB_INDEX_LABEL
 from muster.sandbox.nodes import GPU, GPU_DRIVER, HOSTNAME, RACK, ZONE, Manifest, gpu_class, gpu_slice
 
 GROUP = "scheduling.x-k8s.io/pod-group"
+GPU_PROFILE = Path(__file__).parents[1] / "examples" / "profiles" / "gpu.yaml"
 MUSTERS = ("muster", "baseline")
 EVERY_SCHEDULER = (*MUSTERS, "kube-scheduler")
 
@@ -59,6 +62,14 @@ def trace(inputs: Inputs) -> Scene:
     return Scene(
         [node(i, f"{cpu}m", f"{memory}Mi", gpus) for i, (cpu, memory, gpus) in enumerate(machines)],
         [pod(i, f"{cpu}m", f"{memory}Mi", gpus) for i, (cpu, memory, gpus) in enumerate(tasks)],
+    )
+
+
+def trace_packed(inputs: Inputs) -> Scene:
+    spec = yaml.safe_load(GPU_PROFILE.read_bytes())["spec"]
+    scene = trace(inputs)
+    return replace(
+        scene, objects=[manifest(API_VERSION, "SchedulingProfile", "muster", None, spec=spec), *scene.objects]
     )
 
 
@@ -293,6 +304,9 @@ WORKLOADS = {
     ),
     "distinct": Workload("no two pods with the same requests", distinct),
     "trace": Workload("the Alibaba trace's nodes and first 5,000 pods", trace, measurements.drain_what_fits),
+    "trace-packed": Workload(
+        "the same under the example profile gpu", trace_packed, measurements.drain_what_fits, ("muster",)
+    ),
     "gangs": Workload("50 gangs of 100, which kube-scheduler takes as lone pods", gangs),
     "spread": Workload("10 apps, spread strictly by zone and loosely by host", spread),
     "anti-affinity": Workload("10 apps, each with required anti-affinity by host", anti_affinity),
