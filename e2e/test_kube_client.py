@@ -248,6 +248,22 @@ def test_repeats_fold_into_a_series_that_is_written_late(cluster, rig, record, m
     assert len(rig.proxy.writes()) < 10
 
 
+def test_behind_a_long_backlog_only_the_latest_event_of_an_object_and_reason_waits(cluster, rig, monkeypatch):
+    monkeypatch.setattr(events, "_LONG_BACKLOG", 2)
+    writer = Writer()
+    recorder = Recorder(rig.client, writer)
+    said = [("web", "Waits", f"{count} ahead") for count in range(50, 0, -1)]
+    for name, reason, note in [*said, ("web", "Starts", "bound"), ("db", "Waits", "no room")]:
+        regarding = ObjectRef("v1", "Pod", "default", name, f"uid-{name}")
+        rig.call(recorder.record, regarding, "Warning", reason, "Scheduling", note, "muster")
+
+    rig.start(writer.run())
+    rig.run(writer.drain())
+
+    notes = {each["note"] for reason in ("Waits", "Starts") for each in cluster.events(reason=reason)}
+    assert notes == {"50 ahead", "49 ahead", "1 ahead", "bound", "no room"}
+
+
 def test_an_event_is_cut_to_what_the_server_accepts(cluster, record):
     name = "a" * 235 + "-" + "b" * 17
     record("€" * 1000, ObjectRef(SCHEDULING_PROFILES.api_version, "SchedulingProfile", None, name, "u"), name)

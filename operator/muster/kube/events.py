@@ -23,6 +23,8 @@ _SERIES_GAP_SECONDS = 360.0
 _UPDATE_SECONDS = 60.0
 """From the third occurrence on, a series is written at most this often."""
 _RETRY_DELAYS = (1.0, 5.0, 15.0, 60.0)
+_LONG_BACKLOG = 1000
+"""Behind this many, an Event replaces the one that waits with the same object and reason."""
 
 
 class ObjectRef(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
@@ -94,8 +96,10 @@ class Recorder:
 
     def _submit(self, series: _Series) -> None:
         series.deferred = False
-        namespace = series.what.regarding.namespace
-        self._writer.submit(Precedence.EVENT, partial(self._write, series), key=series, line=namespace)
+        regarding = series.what.regarding
+        is_behind = self._writer.backlog(Precedence.EVENT) >= _LONG_BACKLOG
+        key = (regarding.uid, series.what.reason) if is_behind else series
+        self._writer.submit(Precedence.EVENT, partial(self._write, series), key, line=regarding.namespace)
 
     def _defer(self, series: _Series, delay: float) -> None:
         if not series.deferred:
