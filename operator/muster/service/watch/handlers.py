@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Left to itself kopf would look up the user's name, and a container's user has none.
 _IDENTITY: Any = "muster"
+_NO_OBJECT = "metadata.name=-"
 _WATCH_SECONDS = 25
 _DISCOVERY_SECONDS = 10.0
 _RESTART_SECONDS = 2.0
@@ -81,10 +82,16 @@ async def _run_once(credentials: Credentials, informer: Informer, started: Calla
     async def note_lists(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """kopf tells no handler that it has listed, but its requests show it."""
+        """kopf tells no handler that it has listed, but its requests show it.
+
+        Its list is made to match nothing. That still says where to watch from, and the informer's own list,
+        which follows, takes in each object at a small part of the cost.
+        """
         nonlocal has_found_kind
         is_list = request.url.path.endswith(informer.resource.path()) and "watch" not in request.url.query
-        has_found_kind |= is_list
+        if is_list:
+            has_found_kind = True
+            request.url = request.url.update_query(fieldSelector=_NO_OBJECT)
         response = await send(request)
         if is_list:
             informer.relist_soon()
@@ -114,8 +121,23 @@ async def _run_once(credentials: Credentials, informer: Informer, started: Calla
     return next(filter(None, causes), "it ended" if done else "discovery does not show the kind")
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Event handlers are given no diff, but kopf would copy each object several times to make one."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        pass
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
+    settings.persistence.diffbase_storage = _NoDiffBase()
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
     settings.scanning.disabled = True
     settings.posting.enabled = False
     settings.process.ultimate_exiting_timeout = None
