@@ -19,9 +19,10 @@ _PREAMBLE = f"""\
 # Plugin reference
 
 These are the built-in plugins, in the order in which they run. A profile starts with all of them enabled
-but [GpuFragmentation](packing.md), and sets their arguments under `pluginConfig`. `muster plugins` lists the
-same, with any that [packages add](writing-plugins.md). The defaults are those of Kubernetes {NEWEST};
-[earlier releases](releases.md) differ a little.
+but GpuFragmentation and Defragmentation, which are for [packing](packing.md). It sets their arguments under
+`pluginConfig`. The defaults here are those of Kubernetes {NEWEST}; [earlier releases](releases.md) differ a
+little. `muster plugins` lists the plugins for any `--kubernetes-version`, with those that
+[packages add](writing-plugins.md).
 
 ```sh
 muster plugins

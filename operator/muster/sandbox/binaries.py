@@ -70,7 +70,7 @@ async def _install(version: str, prefix: Path) -> None:
         from rattler import exceptions
     except ImportError:
         raise UserError(
-            "the sandbox needs Kubernetes binaries: pip install 'muster-scheduler[sandbox]' "
+            "the sandbox needs Kubernetes binaries: run `pip install '.[sandbox]'` in muster's source "
             f"to have them downloaded, or {BRING_YOUR_OWN}"
         ) from None
 
