@@ -141,6 +141,22 @@ def test_a_guarantee_that_cannot_be_met_takes_nothing():
     assert [key for key, each in world.scheduler.view().queues().items() if each.has_unmet_guarantee] == ["b"]
 
 
+def test_a_waiting_pod_is_within_its_parents_guarantee_just_while_its_siblings_leave_room_in_it():
+    def is_guaranteed():
+        return world.scheduler.view().queues()["a"].has_unmet_guarantee
+
+    queues = [team_queue("lab", 4), team_queue("a", parent="lab"), team_queue("b", parent="lab")]
+    world = Shared(node("n", gpus=8), *queues, *singles("b", 3))
+    world.add(*singles("a", 1, gpus=2, nodeSelector={"absent": ""}))
+    assert not is_guaranteed()
+    world.delete("b-0")
+    assert is_guaranteed()
+    world.add(*singles("b", 1))
+    assert not is_guaranteed()
+    world.delete("b-1")
+    assert is_guaranteed()
+
+
 def test_each_queue_on_a_node_gives_no_more_than_it_has_borrowed():
     world = cluster(6, a=2, b=1, c=1).add(*singles("b", 2, gpus=1)).advance(100).add(*singles("c", 2))
     world.add(pod("outsider", gpus=2, node="n", scheduler="other", priority=HIGH))

@@ -71,12 +71,12 @@ class Instance:
         for each in server.stored.values():
             self.queues.update(each)
 
-    def reports(self):
+    def reports(self, names=None):
         return {
             name: each._replace(
                 resources={key: it._replace(used=self.used[name]) for key, it in each.resources.items()}
             )
-            for name, each in self._engine.view().queues().items()
+            for name, each in self._engine.view().queues(names).items()
         }
 
     def turn(self):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -143,13 +143,13 @@ class View:
             for hold in self._holds
         ]
 
-    def queues(self) -> dict[str, QueueReport]:
-        """Each TeamQueue in force, and the implicit default, as of the last step. Empty if there is none."""
+    def queues(self, names: Iterable[str] | None = None) -> dict[str, QueueReport]:
+        """Those named, or all, of the TeamQueues in force and the implicit default, as of the last step."""
         if self._teams.books is None:
             return {}
         tree, _, _, shares = self._teams.books
-        unmet, reports = self._queue.unmet_guarantees(), {}
-        for queue in tree:
+        reports = {}
+        for queue in tree if names is None else filter(None, map(tree.queues.get, names)):
             positions = {each: tree.measures.index(each) for each in (*queue.spec.measures, *tree.measures)}
             resources = {
                 measure: ResourceReport(
@@ -163,8 +163,9 @@ class View:
                 for measure, at in positions.items()
             }
             past = self._teams.past_usage(queue.name).at(self._now())
+            is_unmet = self._queue.has_unmet_guarantee(queue)
             reports[queue.name] = QueueReport(
-                queue.spec.parent, not queue.children, resources, queue.waiting, past, queue in unmet
+                queue.spec.parent, not queue.children, resources, queue.waiting, past, is_unmet
             )
         return reports
 

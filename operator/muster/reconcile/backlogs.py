@@ -1,11 +1,11 @@
 """What each namespace's Backlog should say, and how several instances share one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 from muster.api.backlog import MAX_ENTRIES, MAX_MESSAGE, MAX_QUEUES
-from muster.engine import QueueReport, View, Waiting
+from muster.engine import View, Waiting
 from muster.objects.times import timestamp
 from muster.objects.wire import Json
 from muster.reconcile.redaction import redacted
@@ -30,12 +30,11 @@ def parts(view: View) -> dict[str, Part]:
     lines: defaultdict[str, list[Waiting]] = defaultdict(list)
     for each in view.waiting():
         lines[each.namespace].append(each)
-    reports = view.queues() if lines else {}
     return {
         namespace: Part(
             sorted(line, key=lambda each: (each.position, each.queue))[:MAX_ENTRIES],
             dict(Counter(each.scheduler_name for each in line)),
-            _queues([*(each.queue for each in line), *view.queues_open_to(namespace)], reports),
+            _queues([*(each.queue for each in line), *view.queues_open_to(namespace)], view),
         )
         for namespace, line in lines.items()
     }
@@ -61,11 +60,11 @@ def merged(own: Part, stored: Json, others: Collection[str]) -> Json | None:
     }
 
 
-def _queues(names: list[str], reports: Mapping[str, QueueReport]) -> list[Json]:
-    known = [name for name in dict.fromkeys(names) if name in reports]
+def _queues(names: list[str], view: View) -> list[Json]:
+    reports = view.queues(list(dict.fromkeys(filter(None, names)))[:MAX_QUEUES])
     return [
         {"name": name, "resources": list(map(resource_status, reports[name].resources.items()))}
-        for name in sorted(known[:MAX_QUEUES])
+        for name in sorted(reports)
     ]
 
 

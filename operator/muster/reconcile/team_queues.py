@@ -133,10 +133,12 @@ class TeamQueues:
 
     def statuses(self, now: float, of: Iterable[Declared] | None = None) -> Iterator[tuple[Declared, Json]]:
         """What the status of these, or of all, should be. It equals the stored one unless there is news."""
-        reports = self._scheduler.view().queues()
-        overpromised = _overpromised(reports)
+        reports = self._scheduler.view().queues
+        roots = reports(name for name, spec in self._applied.items() if not spec.parent)
+        overpromised = _overpromised(list(roots.values()))
         for each in self.declared.values() if of is None else of:
-            yield each, _status(each, reports.get(each.name) if each.is_in_force else None, overpromised, now)
+            report = reports([each.name]).get(each.name) if each.is_in_force else None
+            yield each, _status(each, report, overpromised, now)
 
     def _choose(self) -> dict[str, Generation]:
         """An edit that is to blame falls back before any queue that was in force is dropped."""
@@ -257,8 +259,7 @@ def shows_work(status: Json) -> bool:
     return bool(status.get("waiting")) or any(each.get("used", "0") != "0" for each in resources)
 
 
-def _overpromised(reports: Mapping[str, QueueReport]) -> dict[Measure, str]:
-    roots = [each for each in reports.values() if each.parent is None]
+def _overpromised(roots: list[QueueReport]) -> dict[Measure, str]:
     found = {}
     for measure, first in roots[0].resources.items() if roots else ():
         if (promised := sum(each.resources[measure].guaranteed for each in roots)) > first.capacity:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from muster.engine.teams.balance import SURPLUS, Balance, Excess, excess_at_start
+from muster.engine.teams.balance import SHARE, SURPLUS, Balance, Excess, excess_at_start
 from muster.engine.teams.measures import Ask, Kind, total
 from muster.engine.teams.teams import Books, Teams
 from muster.engine.teams.tree import Queue
@@ -189,14 +189,19 @@ class Standings:
 
     def of(self, unit: Unit, leaf: Queue, is_fresh: bool = False) -> Standing:
         """Unless `is_fresh`, it may not show that time has closed a reservation to the unit."""
-        version, known = leaf.stamp, self._known.get(unit)
-        if known and known[0] == version and not is_fresh:
+        version, known = leaf.version, self._known.get(unit)
+        if known and known[0] == version and not (is_fresh and self._may_have_drifted(leaf)):
             return known[1]
         asks = [(kinds, self.ask_on(kinds, unit.least_pods)) for kinds in self._confinements(unit, leaf)]
         standing = self._judge(unit, leaf, asks)
         if unit in self._waiting.get(leaf, ()):
             self._known[unit] = (version, standing)
         return standing
+
+    def _may_have_drifted(self, leaf: Queue) -> bool:
+        """Whether standings rest on more than the leaf's version covers: holds, node types or devices."""
+        measures = self.books.measures
+        return leaf.path[-1] in self._claims or measures.is_typed or measures.counts_devices
 
     def excess(self, unit: Unit, leaf: Queue, balance: Balance, ask: Ask, level: int) -> Excess | None:
         """Beside the reservations of other queues that share a limit with it, and are no weaker."""
@@ -231,6 +236,8 @@ class Standings:
             strength = balance.strength(leaf, ask)
             excess = self.excess(unit, leaf, balance, ask, level_of(strength, unit.priority))
             options.append(Option(kinds, ask, strength, excess or excess_at_start(leaf, ask)))
+        if displaced or any(SHARE <= each.strength < len(leaf.path) for each in options):
+            self.books.usage.depend_on_ancestors(leaf)
         if len(options) > 1:
             options.sort(key=lambda each: (each.excess is not None, -each.strength))
         return Standing(options, level_of(options[0].strength, unit.priority), balance)

@@ -32,14 +32,13 @@ class Rises(Generic[HeapT]):
         """Whether any may have risen."""
         return bool(self._changed)
 
-    def guaranteed(self) -> set[Queue]:
-        """The leaves in which a unit waits that is within a guarantee."""
-        level = self._policy.level
-        return {leaf for leaf, seen in self._seen.items() if any(level(each.head()) > SHARE for each in seen)}
+    def is_any_guaranteed(self, leaf: Queue) -> bool:
+        """Whether a unit waits in the leaf that is within a guarantee."""
+        return any(self._policy.level(each.head()) > SHARE for each in self._seen.get(leaf, ()))
 
     def add(self, alike: HeapT, leaf: Queue, is_over_limit: bool) -> None:
         level = self._policy.level(alike.head())
-        self._seen.setdefault(leaf, {})[alike] = _Seen(leaf.stamp, not is_over_limit, level)
+        self._seen.setdefault(leaf, {})[alike] = _Seen(leaf.version, not is_over_limit, level)
 
     def remove(self, alike: HeapT, leaf: Queue) -> None:
         del self._seen[leaf][alike]
@@ -54,11 +53,11 @@ class Rises(Generic[HeapT]):
         """Only the first of each leaf, since it may well use up what is new. The next call looks further."""
         risen = []
         for leaf in list(self._changed):
-            seen, stamp = self._seen[leaf], leaf.stamp
+            seen, version = self._seen[leaf], leaf.version
             for alike in sorted(
-                (each for each in seen if seen[each].version != stamp), key=lambda each: each.head().key
+                (each for each in seen if seen[each].version != version), key=lambda each: each.head().key
             ):
-                before, seen[alike] = seen[alike], seen[alike]._replace(version=stamp)
+                before, seen[alike] = seen[alike], seen[alike]._replace(version=version)
                 if self._has_risen(alike.head(), before):
                     risen.append(alike)
                     break

@@ -297,8 +297,8 @@ class SchedulingQueue:
     def unschedulable(self) -> Iterator[tuple[Unit, WakeConditions]]:
         return ((unit, alike.conditions) for alike in self._unschedulable.values() for unit in alike)
 
-    def unmet_guarantees(self) -> set[Queue]:
-        return self._rises.guaranteed()
+    def has_unmet_guarantee(self, leaf: Queue) -> bool:
+        return self._rises.is_any_guaranteed(leaf)
 
     def room_of(self, unit: Unit) -> float | None:
         """How many of the pods that it lacks room for would fit, if it has a shortfall."""

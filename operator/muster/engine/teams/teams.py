@@ -99,14 +99,12 @@ class Teams(Index):
         usage.version += len(reshared)
         for leaf in changed:
             self._await_fall(leaf, shares.falls_at(leaf))
-            for queue in leaf.path:
-                parts = [
-                    (each + queue.leaving[at]) / (capacity[at] or 1) for at, each in enumerate(queue.running)
-                ]
-                self._past[queue.name].set_rate(max(parts, default=0.0), now)
-        return list(
-            dict.fromkeys((*changed, *reshared, *(leaf for each in relieved for leaf in each.leaves)))
-        )
+        for queue in {queue for leaf in changed for queue in leaf.path}:
+            part = 0.0
+            for running, leaving, whole in zip(queue.running, queue.leaving, capacity, strict=True):
+                part = max(part, (running + leaving) / (whole or 1))
+            self._past[queue.name].set_rate(part, now)
+        return list(dict.fromkeys((*changed, *reshared, *relieved)))
 
     @property
     def version(self) -> int:

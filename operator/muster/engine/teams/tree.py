@@ -37,17 +37,12 @@ class Queue:
         self.pending = [0] * len(measures)
         self.waiting = 0
         self.version = 0
-        """It rises with every change that could alter the standing of a unit in the queue."""
+        """Of a leaf. It rises with every change that could alter the standing of a unit in it."""
         # Shares writes these.
         self.demand = [0] * len(measures)
         self.exact_share: list[Fraction | int] = [0] * len(measures)
         self.share = [0] * len(measures)
         """Rounded down, which changes no comparison with a usage."""
-
-    @property
-    def stamp(self) -> int:
-        """Its version, and those of its ancestors, as one rising number."""
-        return sum([each.version for each in self.path])
 
     def __str__(self) -> str:
         return self.name

@@ -39,7 +39,7 @@ class Usage:
         self.changed: dict[Queue, None] = {}
         """The leaves whose amounts have changed, until someone clears it."""
         self.relieved: dict[Queue, None] = {}
-        """The same for any queue with a guarantee or a limit whose usage has fallen."""
+        """The same for the leaves that depend on an ancestor whose usage has fallen."""
         self.version = 0
         """It rises whenever other pods than before may be evictable."""
         self._nodes = nodes
@@ -47,6 +47,7 @@ class Usage:
         self._origin = origin
         self._charges: dict[str, Charge] = {}
         self._by_leaf: dict[Queue, dict[str, Charge]] = {}
+        self._dependents: dict[Queue, dict[Queue, None]] = {}
         self._priorities: dict[Queue | None, Counter[int]] = {}
         self._sharers: dict[tuple[str, str], list[Charge]] = {}
         """The pods that use each claim. The first pays for it."""
@@ -115,11 +116,23 @@ class Usage:
     def touch(self, leaf: Queue, sign: int) -> None:
         """Something that counts toward the leaf has come, or with a negative sign has gone."""
         self.changed[leaf] = None
-        for queue in leaf.path:
-            if queue is leaf or queue.is_bounded:
-                queue.version += 1
+        leaf.version += 1
+        for queue in leaf.path[1:]:
+            if dependents := queue.leaves if queue.spec.limits else self._dependents.get(queue):
+                for each in dependents:
+                    each.version += 1
                 if sign < 0:
-                    self.relieved[queue] = None
+                    self.relieved.update(dict.fromkeys(dependents))
+                    self._dependents.pop(queue, None)
+
+    def depend_on_ancestors(self, leaf: Queue) -> None:
+        """A standing in the leaf goes by their guarantees. Say so again once the leaf is `relieved`.
+
+        A leaf always depends on the ancestors that have limits.
+        """
+        for queue in leaf.path[1:]:
+            if queue.spec.guaranteed:
+                self._dependents.setdefault(queue, {})[leaf] = None
 
     def _measure(self, charge: Charge) -> None:
         placement, measures = charge.placement, self._measures
