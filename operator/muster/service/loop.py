@@ -39,6 +39,7 @@ class Loop:
     ) -> None:
         """`must_wait` says that attempts should be put off until the engine is next told something."""
         self.is_leading = False
+        self._has_more_to_attempt = True
         self.heartbeat = time.monotonic()
         self._core = core
         self._scheduler = core.scheduler
@@ -73,6 +74,10 @@ class Loop:
                 await asyncio.sleep(0)
         await self._core.failed
 
+    def is_busy(self) -> bool:
+        """Whether Bindings are being written, or may be about to."""
+        return self._has_more_to_attempt or self._executor.backlog > 0
+
     def flush(self) -> None:
         """Hand over what the engine has yet to say."""
         self._reported_at = time.monotonic()
@@ -95,6 +100,7 @@ class Loop:
             if busy := scheduler.step():
                 now = time.monotonic()
                 self._metrics.algorithm_ran(now - started)
+        self._has_more_to_attempt = busy
         self._hand_over()
         if now >= self._reported_at + _REPORT_SECONDS:
             self.flush()

@@ -84,10 +84,10 @@ class Operator:
         )
         self._profiles = Profiles(self._policy, statuses, metrics, client.clock.now)
         queues = TeamQueues(scheduler)
-        self._queue_statuses = QueueStatuses(core, queues, statuses, lambda: self._executor.backlog > 0)
+        self._queue_statuses = QueueStatuses(core, queues, statuses, lambda: self._loop.is_busy())
         self._queues = Queues(core, queues, self._queue_statuses)
         self._executor = ApiExecutor(core, client, writer, extenders)
-        self._backlogs = Backlogs(scheduler.view(), client, writer, lambda: self._executor.backlog > 0)
+        self._backlogs = Backlogs(scheduler.view(), client, writer, lambda: self._loop.is_busy())
         evictor = Evictor(core, client, writer, statuses)
         self._loop = Loop(
             core,

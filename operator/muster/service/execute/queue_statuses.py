@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 REWRITE_SECONDS = 5.0
 """The least time between two writes to one queue, unless its verdict changes."""
 # Writes a second, for all the queues together.
-VERDICT_RATE, USAGE_RATE, RATE_BESIDE_BINDS = 100, 20, 5
+VERDICT_RATE, USAGE_RATE, RATE_BESIDE_BINDS = 100, 10, 5
 
 _ROUND_SECONDS = 1.0
 _SURVEY_RATE = 200
