@@ -206,7 +206,10 @@ class Attempt:
         for plugin, status in self.narrowings:
             others = ~self._nodes.names().among(status.node_names, slice(None))
             diagnosis.reject(plugin.name, f"node(s) didn't satisfy plugin(s) [{plugin.name}]", others)
+        is_all_usable = np.array_equal(self.usable(), diagnosis.feasible)
         for plugin in self.filters:
+            if is_all_usable and plugin in self.static:
+                continue
             if not diagnosis.feasible.any():
                 break
             self._diagnose(plugin, diagnosis)

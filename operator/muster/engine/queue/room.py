@@ -19,8 +19,8 @@ from muster.state.placement import Placement
 Floats = NDArray[np.float64]
 Records = NDArray[Any]
 
-CLAIMANT = np.dtype(list(zip(Claimant._fields, (RANK_DTYPE, *"dd???qqd"), strict=True)))
-_TERMS = np.dtype(list(zip(Terms._fields, (RANK_DTYPE, *"??ddqqd"), strict=True)))
+CLAIMANT = np.dtype(list(zip(Claimant._fields, (RANK_DTYPE, *"dd???qqd"), strict=True)), align=True)
+_TERMS = np.dtype(list(zip(Terms._fields, (RANK_DTYPE, *"??ddqqd"), strict=True)), align=True)
 
 # Makes up for rounding, which must never count a pod out.
 _SLACK = 1 + 1e-12
@@ -49,6 +49,13 @@ class Loads(NamedTuple):
             self.counts[rows],
             self.unheld[rows],
         )
+
+    def joined(self, other: "Loads") -> "Loads":
+        """These nodes, and then the other's."""
+        if (more := other.terms.shape[1] - self.terms.shape[1]) > 0:
+            return self.padded(loads=more).joined(other)
+        pairs = zip(self, other.padded(loads=-more) if more else other, strict=True)
+        return Loads(*[np.concatenate(pair, dtype=pair[0].dtype) for pair in pairs])
 
     def padded(self, nodes: int = 0, loads: int = 0, resources: int = 0) -> "Loads":
         """With so many more of each, all empty."""
@@ -148,16 +155,8 @@ class RoomTable:
     def slots(self, claimants: Records, sizes: Sizes, loads: Loads) -> Floats:
         """By node and claimant: how many pods of the claimant's size fit, at most. It may be negative."""
         # The arrays are by node, load or resource, and claimant: NumPy is quickest with the long axis last.
-        terms, unit = loads.terms[:, :, None], claimants
-        is_outranked = _is_less(unit["rank"], terms["rank"]) | (unit["level"] == terms["open_to"])
-        if unit["team"].any():
-            are_apart = (terms["team"] != unit["team"]) & (terms["team"] != 0) & (unit["team"] != 0)
-            is_outranked = np.where(are_apart, unit["standing"] > terms["standing"], is_outranked)
-        gives_way = is_outranked & np.where(terms["needs_eviction"], unit["preempts"], unit["displaces"])
-        gives_way |= unit["reserves"] & terms["ends"]
-        gives_way |= unit["runtime"] <= terms["lent_until"] - self._now()
-        gives_way |= unit["owner"] == terms["owner"]
-        in_the_way = loads.amounts.transpose(0, 2, 1) @ (~gives_way).astype(np.float64)
+        is_in_the_way = ~self._gives_way(loads.terms[:, :, None], claimants)
+        in_the_way = loads.amounts.transpose(0, 2, 1) @ is_in_the_way.astype(np.float64)
         fitting = (loads.allocatable[:, :, None] - in_the_way) * sizes.inverse.T + sizes.unlimited.T
         slots = np.full((len(fitting), len(claimants)), np.inf)
         for resource in range(fitting.shape[1]):  # Several times faster than a minimum over a short axis.
@@ -165,10 +164,31 @@ class RoomTable:
         floored: Floats = np.floor(slots)
         return floored
 
+    def _gives_way(self, terms: Records, claimants: Records) -> NDArray[np.bool_]:
+        """The rules of Terms. One that applies to none of these loads is not worked out."""
+
+        def unit(field: str) -> Records:
+            return np.ascontiguousarray(claimants[field])  # Several times faster to compare.
+
+        gives_way = _is_less(unit("rank"), terms["rank"])
+        if (terms["open_to"] < np.inf).any():
+            gives_way |= unit("level") == terms["open_to"]
+        if terms["team"].any():
+            are_apart = (terms["team"] != (teams := unit("team"))) & (terms["team"] != 0) & (teams != 0)
+            gives_way = (gives_way & ~are_apart) | (are_apart & (unit("standing") > terms["standing"]))
+        evicts = terms["needs_eviction"]
+        gives_way &= (evicts & unit("preempts")) | (~evicts & unit("displaces"))
+        gives_way |= terms["ends"] & unit("reserves")
+        if (terms["lent_until"] > -np.inf).any():
+            gives_way |= unit("runtime") <= terms["lent_until"] - self._now()
+        if terms["owner"].any():
+            gives_way |= unit("owner") == terms["owner"]
+        return gives_way
+
     def slots_of(self, claimant: Records, size: Sizes, rows: Rows) -> Floats:
         """The same for one claimant, by row, and never below 0."""
         if claimant["preempts"][0] or claimant["reserves"][0]:
-            return self.slots(claimant, size, self.loads.of(rows))[:, 0].clip(0)
+            return np.maximum(self.slots(claimant, size, self.loads.of(rows))[:, 0], 0)
         # On a full cluster, few nodes have room even if every hold gives way.
         numbers, unheld = np.arange(len(self._versions))[rows], self.loads.unheld[rows]
         has_room = np.ones(len(numbers), np.bool_)
@@ -176,8 +196,8 @@ class RoomTable:
             has_room &= unheld[:, resource] * size.inverse[0, resource] >= 1
         slots = np.zeros(len(numbers))
         if has_room.any():
-            slots[has_room] = self.slots(claimant, size, self.loads.of(numbers[has_room]))[:, 0].clip(0)
-        return slots
+            slots[has_room] = self.slots(claimant, size, self.loads.of(numbers[has_room]))[:, 0]
+        return np.maximum(slots, 0)
 
 
 def _is_less(these: Records, those: Records) -> NDArray[np.bool_]:

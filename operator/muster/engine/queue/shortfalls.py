@@ -178,7 +178,7 @@ class Shortfalls:
         if not count["only_gains"]:
             sizes = Sizes(self._sizes.inverse[one], self._sizes.unlimited[one])
             slots = self._table.slots_of(self._claimants[one], sizes, ALL)
-            count["have"] = slots.clip(0, count["need"])[self._usable[:, count["nodes"]]].sum()
+            count["have"] = np.minimum(slots, count["need"])[self._usable[:, count["nodes"]]].sum()
 
     def _update_rows(self, rows: list[int], size: int) -> None:
         table, picked = self._table, np.array(rows)
@@ -190,7 +190,7 @@ class Shortfalls:
         self._update_usable(rows)
         after = table.loads.of(picked)
         counts, sizes = self._counts[:size], Sizes(self._sizes.inverse[:size], self._sizes.unlimited[:size])
-        both = np.concatenate([table.slots(self._claimants[:size], sizes, each) for each in (before, after)])
+        both = table.slots(self._claimants[:size], sizes, before.joined(after))
         usable = np.concatenate([usable_before, self._usable[picked]])[:, counts["nodes"]]
         both = np.minimum(np.maximum(both, 0), counts["need"]) * usable
         gained = both[len(rows) :] - both[: len(rows)]
