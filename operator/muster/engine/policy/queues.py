@@ -38,6 +38,8 @@ class QueuePolicy(PriorityPolicy):
         self._now = now
         self._epoch = -math.inf
         self._past: dict[Queue, Order] = {}
+        self._orders: dict[Queue, tuple[Unit, int, Order]] = {}
+        """The last that was worked out in each leaf, with the leaf's version then."""
 
     def standing(self, unit: Unit, is_fresh: bool = False) -> Standing | None:
         return self.standings.of(unit, unit.queue, is_fresh) if unit.queue else None
@@ -55,29 +57,30 @@ class QueuePolicy(PriorityPolicy):
 
     def order(self, unit: Unit) -> Order:
         """Where a queue's first unit stands among those of other queues. The smaller goes first."""
-        if unit.queue is None:
+        if (leaf := unit.queue) is None:
             return (-1, *unit.key)
-        if unit.queue not in self._past:
-            path = [
-                self.teams.past_usage(each.name).at(self._epoch) / each.spec.weight
-                for each in unit.queue.path
-            ]
-            self._past[unit.queue] = (*path[::-1], *[0.0] * (self.standings.books.tree.depth - len(path)))
-        return (not unit.partly_bound, -self.level(unit), *self._past[unit.queue], unit.created, unit.key[-1])
+        if (known := self._orders.get(leaf)) and known[0] is unit and known[1] == leaf.version:
+            return known[2]
+        if leaf not in self._past:
+            path = [self.teams.past_usage(each.name).at(self._epoch) / each.spec.weight for each in leaf.path]
+            self._past[leaf] = (*path[::-1], *[0.0] * (self.standings.books.tree.depth - len(path)))
+        order = (not unit.partly_bound, -self.level(unit), *self._past[leaf], unit.created, unit.key[-1])
+        self._orders[leaf] = (unit, leaf.version, order)
+        return order
 
     def comes_before(self, unit: Unit, other: Unit) -> bool:
         """In the scheduling queue."""
         return unit.key < other.key if unit.queue is other.queue else self.order(unit) < self.order(other)
 
     def queues_changed(self) -> None:
-        self._past = {}
+        self._past, self._orders = {}, {}
 
     def begin_epoch(self) -> bool:
         """All past usage is read at one time, less often the more queues there are. True if that is now."""
         books, now = self.teams.books, self._now()
         if books is None or now < self._epoch + _EPOCH_SECONDS_A_QUEUE * len(books.tree.queues):
             return False
-        self._epoch, self._past = now, {}
+        self._epoch, self._past, self._orders = now, {}, {}
         return True
 
     # Rank
@@ -210,6 +213,7 @@ class QueuePolicy(PriorityPolicy):
     def unit_removed(self, unit: Unit) -> None:
         if unit.queue:
             self.standings.remove(unit, unit.queue)
+            self._orders.pop(unit.queue, None)
 
     def nominated(
         self, unit: Unit, placements: Sequence[Placement], victims: Iterable[Placement]
