@@ -43,6 +43,17 @@ def test_a_stateful_set_binds_whole_segments_from_its_first_rank():
     assert_nothing_is_left(world)
 
 
+@pytest.mark.parametrize("one_by_one", [False, True])
+@pytest.mark.parametrize("order", [(4, 2, 3, 5, 6, 7), (7, 6, 5, 4, 3, 2), (6, 2, 4, 7, 5, 3)])
+def test_spare_segments_get_room_by_rank_in_whatever_order_their_pods_were_made(order, one_by_one):
+    world = World(*slots(2), pod_group("g", 2, segments={"size": 2}), *ranked("j", [0, 1], group="g"))
+    for ranks in [[rank] for rank in order] if one_by_one else [order]:
+        world.advance(1).add(*ranked("j", ranks, group="g"))
+    for count in (4, 6, 8):
+        assert set(world.add(*slots(2, f"more{count}")).bound()) == {f"j-{rank}" for rank in range(count)}
+    assert_nothing_is_left(world)
+
+
 def test_a_segment_that_lacks_members_waits_for_them():
     world = World(*slots(6), pod_group("g", 2, segments={"size": 2}), *ranked("j", [0, 1, 2, 5], group="g"))
     assert set(world.bound()) == {"j-0", "j-1"}

@@ -1,5 +1,6 @@
 """Units: what the queue holds and an attempt places. A unit is a lone pod, a quorum, or what is spare."""
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
@@ -38,9 +39,12 @@ class Unit:
         self.priority = priority
         eldest = min(members, key=_age) if len(members) > 1 else members[0]
         self.namespace = eldest.pod.namespace
-        self.created = eldest.pod.created
-        self.key: tuple[float, ...] = (*framework.sort_key(self), eldest.serial)
+        self.created, serial = self._age_from(eldest)
+        self.key: tuple[float, ...] = (*framework.sort_key(self), serial)
         """Its place in the queue."""
+
+    def _age_from(self, eldest: PendingPod) -> tuple[float, float]:
+        return _age(eldest)
 
     @property
     def pods(self) -> list[Pod]:
@@ -97,6 +101,9 @@ class Unit:
     def follows_placed_members(self) -> bool:
         """Whether its gang has members on nodes already."""
         return False
+
+    def is_younger_than(self, other: "Unit") -> bool:
+        return (self.created, self.key[-1]) > (other.created, other.key[-1])
 
     def serves(self, spec: GangSpec, segment: Segment | None) -> bool:
         """Whether it is the unit that these spare members need."""
@@ -160,7 +167,11 @@ class GroupUnit(Unit):
 
 
 class SpareSegment(GroupUnit):
-    """The pending members of a segment beyond its gang's quorum."""
+    """The pending members of a segment beyond its gang's quorum.
+
+    Controllers create pods in parallel, so their ages do not follow their ranks. A segment therefore counts
+    as younger than the one `ahead` of it, which has the next lower ranks.
+    """
 
     def __init__(
         self,
@@ -170,10 +181,17 @@ class SpareSegment(GroupUnit):
         spec: GangSpec,
         segment: Segment,
         queue: Queue | None,
+        ahead: Unit | None,
     ) -> None:
+        self._least_age = (
+            (ahead.created, math.nextafter(ahead.key[-1], math.inf)) if ahead else (-math.inf, 0)
+        )
         self.gang, self.spec, self.segments = gang, spec, [segment]
         self.need, self.partly_bound = Need(len(members)), bool(segment.placed)
         super().__init__(framework, members, min(pod.priority for pod in segment.pods), queue)
+
+    def _age_from(self, eldest: PendingPod) -> tuple[float, float]:
+        return max(_age(eldest), self._least_age)
 
     def headcount(self) -> Headcount:
         return Headcount(GangSpec(len(self.members)))

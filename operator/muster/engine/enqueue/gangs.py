@@ -1,6 +1,7 @@
 """The grouping of a gang's pending members into its quorum, or into spare members and segments."""
 
 from functools import partial
+from itertools import groupby
 
 from muster.engine.binding.cycle import Phase
 from muster.engine.binding.stage import BindingStage
@@ -22,7 +23,7 @@ from muster.engine.status.reporter import Reporter
 from muster.engine.teams.teams import Teams
 from muster.engine.teams.tree import Queue
 from muster.engine.timers import Timers
-from muster.engine.unit import GangUnit, SpareMember, SpareSegment
+from muster.engine.unit import GangUnit, SpareMember, SpareSegment, Unit
 from muster.framework.gang import DEFAULT_RULES, GangRules
 from muster.framework.runtime import Frameworks
 from muster.framework.status import PluginError
@@ -175,28 +176,36 @@ class GangEnqueuer:
         )
         self._reservations.end(gang)
         self._reporter.set_gang(gang, None)
-        for segment in segments:
-            members = self._pending_of([segment])
-            if members[0].state is PodState.READY:
-                self._enqueue_spare(gang, spec, segment, members, queue)
+        for _, alike in groupby(segments, lambda each: each.rule):
+            ahead = None
+            for segment in alike:
+                unit = self._enqueue_spare(gang, spec, segment, queue, None if segment.placed else ahead)
+                if segment.rule and not segment.placed:
+                    ahead = unit or ahead
         for pending in ready:
             if pending.state is PodState.READY:
                 self._nominations.withdraw([pending])
                 self._reporter.set(pending, incomplete_segment(gang, spec, pending.pod))
 
     def _enqueue_spare(
-        self, gang: Gang, spec: GangSpec, segment: Segment, members: list[PendingPod], queue: Queue | None
-    ) -> None:
-        framework = self._frameworks[members[0].pod.scheduler_name]
-        try:
-            if segment.rule:
-                self._units.add(
-                    SpareSegment(framework, members, gang, spec, segment, queue), "PodGroupUpdate"
+        self, gang: Gang, spec: GangSpec, segment: Segment, queue: Queue | None, ahead: Unit | None
+    ) -> Unit | None:
+        """Returns the segment's unit. One that is queued already is kept, if it is behind `ahead`."""
+        members = self._pending_of([segment])
+        if ahead and (queued := self._units.of(members[0])) and not queued.is_younger_than(ahead):
+            self._units.dissolve(queued)
+        if members[0].state is PodState.READY:
+            framework = self._frameworks[members[0].pod.scheduler_name]
+            try:
+                unit = (
+                    SpareSegment(framework, members, gang, spec, segment, queue, ahead)
+                    if segment.rule
+                    else SpareMember(framework, members[0], gang, spec, queue)
                 )
-            else:
-                self._units.add(SpareMember(framework, members[0], gang, spec, queue), "PodGroupUpdate")
-        except PluginError as error:
-            self._changed.try_later(members, error)
+                self._units.add(unit, "PodGroupUpdate")
+            except PluginError as error:
+                self._changed.try_later(members, error)
+        return self._units.of(members[0])
 
     def _pending_of(self, segments: list[Segment]) -> list[PendingPod]:
         return [self._pods.by_uid[pod.uid] for segment in segments for pod in segment.pods]
