@@ -142,6 +142,6 @@ def test_a_sigterm_during_start_up_ends_it_without_the_lease(cluster, start_must
         muster = start_muster("--leader-elect=true", kubeconfig=proxy.kubeconfig)
         held.wait()
         muster.signal(signal.SIGTERM)
+        assert muster.wait() == 0  # With the request still unanswered: an answer could overtake the signal.
         held.lift()
-        assert muster.wait() == 0
         assert proxy.seen("PUT|POST", "/leases") == []

@@ -14,7 +14,7 @@ _requested = False
 
 
 def is_requested() -> bool:
-    """Any thread may ask. It is true as soon as the signal has come, however busy the event loop is."""
+    """Any thread may ask. It is true once the handler has run, which does not wait for the event loop."""
     return _requested
 
 
