@@ -1,10 +1,10 @@
 """The cluster as one unit is entitled to see it: without the holds that give way to that unit."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
 from types import TracebackType
 from typing import Self
-
-import numpy as np
 
 from muster.engine.holds.hold import Hold, PermitHold, Purpose
 from muster.engine.holds.holds import Holds
@@ -17,6 +17,9 @@ from muster.framework.attempt import Attempt
 from muster.state.arrays import ALL, Mask, Rows
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
+
+# Up to this many nodes, it is cheaper to ask each hold whether it gives way than to count with arrays.
+_FEW_ROWS = 8
 
 
 class Lifting:
@@ -78,11 +81,13 @@ class Lifting:
         rows = self._holds.rows()
         if not len(rows) or self._unit.spec.min_resources or any(each.distant for each in attempts):
             return list(rows.tolist())
-        claimant = self._policy.claimant(self._unit, has_hold=True)
-        sizes = {tuple(each.counted()): each for each in attempts}.values()
-        has_room = np.logical_or.reduce([self._shortfalls.slots(claimant, each, rows) > 0 for each in sizes])
+        shortfalls, sizes = self._shortfalls, {tuple(each.counted()): each for each in attempts}.values()
+        rows = rows[reduce(or_, [shortfalls.with_unheld_room(each, rows) for each in sizes])]
+        if len(rows) > _FEW_ROWS:
+            claimant = self._policy.claimant(self._unit, has_hold=True)
+            rows = rows[reduce(or_, [shortfalls.slots(claimant, each, rows) > 0 for each in sizes])]
         in_permit = (row for hold in self._holds.in_permit for row in hold.rows)
-        return list({*rows[has_room].tolist(), *nominated, *in_permit})
+        return list({*rows.tolist(), *nominated, *in_permit})
 
     def lift(self, purpose: Purpose, rows: Iterable[int] | None = None, within: Mask | None = None) -> bool:
         """Lift just what gives way for this purpose on `rows`, or else on all nodes. True if that is news.

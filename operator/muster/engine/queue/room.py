@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.engine.policy.priority import RANK_DTYPE, Claimant, Terms
-from muster.state.arrays import Rows
+from muster.state.arrays import Mask, Rows
 from muster.state.cluster import Cluster
 from muster.state.placement import Placement
 
@@ -190,14 +190,27 @@ class RoomTable:
         if claimant["preempts"][0] or claimant["reserves"][0]:
             return np.maximum(self.slots(claimant, size, self.loads.of(rows))[:, 0], 0)
         # On a full cluster, few nodes have room even if every hold gives way.
-        numbers, unheld = np.arange(len(self._versions))[rows], self.loads.unheld[rows]
-        has_room = np.ones(len(numbers), np.bool_)
-        for resource in size.inverse[0].nonzero()[0]:
-            has_room &= unheld[:, resource] * size.inverse[0, resource] >= 1
-        slots = np.zeros(len(numbers))
+        has_room = self.has_unheld_room(size, rows)
+        slots = np.zeros(len(has_room))
         if has_room.any():
-            slots[has_room] = self.slots(claimant, size, self.loads.of(numbers[has_room]))[:, 0]
-        return np.maximum(slots, 0)
+            numbers = np.arange(len(self._versions))[rows][has_room]
+            slots[has_room] = np.maximum(self.slots(claimant, size, self.loads.of(numbers))[:, 0], 0)
+        return slots
+
+    def has_unheld_room(self, size: Sizes, rows: Rows) -> Mask:
+        """By row: whether one pod of this size would fit if all that is merely held gave way."""
+        unheld, inverse = self.loads.unheld[rows], size.inverse[0]
+        has_room = np.ones(len(unheld), np.bool_)
+        for resource in inverse.nonzero()[0]:
+            has_room &= unheld[:, resource] * inverse[resource] >= 1
+        return has_room
+
+    def may_have_room(self, claimants: Records, sizes: Sizes, rows: Rows) -> bool:
+        """False only if none of these nodes has a slot for any of the claimants. Far cheaper than `slots`."""
+        if (claimants["preempts"] | claimants["reserves"]).any():
+            return True
+        fitting = self.loads.unheld[rows][:, :, None] * sizes.inverse.T + sizes.unlimited.T
+        return bool((fitting >= 1).all(axis=1).any())
 
 
 def _is_less(these: Records, those: Records) -> NDArray[np.bool_]:

@@ -62,6 +62,8 @@ class Shortfalls:
         self._free_columns: list[int] = []
         self._usable = np.zeros((0, 0), np.bool_)
         """By row and node set."""
+        self._is_counted = np.zeros(0, np.bool_)
+        """By row: whether any count may include room there. On a full cluster, most include none."""
         self._seen_nodes: dict[int, Node | None] = {}
         self._may_be_met = False
 
@@ -78,6 +80,7 @@ class Shortfalls:
         rows = table.stale_rows()
         if added := self._nodes.size - len(self._usable):
             self._usable = np.pad(self._usable, ((0, added), (0, 0)))
+            self._is_counted = np.pad(self._is_counted, (0, added))
         step = max(_CELLS_AT_ONCE // (size + 1), 1)
         for start in range(0, len(rows), step):
             self._update_rows(rows[start : start + step], size)
@@ -93,6 +96,10 @@ class Shortfalls:
             np.array([claimant], CLAIMANT), self._table.sizes(attempt.counted()), rows
         )
 
+    def with_unheld_room(self, attempt: Attempt, rows: NDArray[np.intp]) -> Mask:
+        """Which of `rows` could take a pod like the attempt's if every hold gave way."""
+        return self._table.has_unheld_room(self._table.sizes(attempt.counted()), rows)
+
     def add(
         self, owner: UnitHeap, claimant: Claimant, demands: Sequence[Demand], domains: str | None
     ) -> bool:
@@ -104,6 +111,7 @@ class Shortfalls:
         haves = []
         for attempt, count in demands:
             slots = np.minimum(self.slots(claimant, attempt), count) * attempt.usable()
+            self._is_counted |= slots > 0
             haves.append(
                 self._nodes.label(domains).totals(slots)[1:].max(initial=0) if domains else slots.sum()
             )
@@ -185,15 +193,23 @@ class Shortfalls:
         if not size:
             table.refresh(rows)
             return
-        before, usable_before = table.loads.of(picked), self._usable[picked]
+        claimants, counts = self._claimants[:size], self._counts[:size]
+        sizes = Sizes(self._sizes.inverse[:size], self._sizes.unlimited[:size])
+        before = table.loads.of(picked) if self._is_counted[picked].any() else None
+        usable = self._usable[picked]
         table.refresh(rows)
         self._update_usable(rows)
-        after = table.loads.of(picked)
-        counts, sizes = self._counts[:size], Sizes(self._sizes.inverse[:size], self._sizes.unlimited[:size])
-        both = table.slots(self._claimants[:size], sizes, before.joined(after))
-        usable = np.concatenate([usable_before, self._usable[picked]])[:, counts["nodes"]]
-        both = np.minimum(np.maximum(both, 0), counts["need"]) * usable
-        gained = both[len(rows) :] - both[: len(rows)]
+        if before is None and not table.may_have_room(claimants, sizes, picked):
+            return
+        loads = table.loads.of(picked)
+        if before is None:
+            usable = self._usable[picked]
+        else:  # NumPy does both at once in little more time than one.
+            loads, usable = loads.joined(before), np.concatenate([self._usable[picked], usable])
+        room = np.minimum(np.maximum(table.slots(claimants, sizes, loads), 0), counts["need"])
+        room *= usable[:, counts["nodes"]]
+        self._is_counted[picked] = room[: len(rows)].any(axis=1)
+        gained = room if before is None else room[: len(rows)] - room[len(rows) :]
         counts["have"] += np.where(counts["only_gains"], np.maximum(gained, 0), gained).sum(axis=0)
 
     # The static filters
