@@ -154,6 +154,18 @@ def test_an_attempt_that_reaches_its_limit_says_so_and_holds_nothing(monkeypatch
     assert_nothing_is_left(world)
 
 
+def test_a_flood_of_hopeless_pods_keeps_another_namespace_waiting_for_only_some_of_them():
+    hopeless = [pod(f"huge-{index}", cpu=f"{100_000 + index}m") for index in range(800)]
+    world = World(*slots(2), *hopeless, pod("last"), pod("other", namespace="other"), settle=False)
+    world.deliver()
+    while not world.scheduler.view().assumed_count:
+        assert world.step()
+    assert world.attempts <= 510
+    world.settle()
+    assert world.attempts == 802
+    assert world.scheduler.view().pending_count == 800
+
+
 def test_costly_gangs_keep_another_namespace_waiting_for_only_some_of_them(monkeypatch):
     monkeypatch.setattr("muster.engine.queue.share._EXCESS_LIMIT", 1000)
     costly = []

@@ -144,7 +144,7 @@ class SchedulingCycle:
             raise
         except Exception as error:  # Every trial has been rolled back, so only this unit need suffer.
             return Failed(error)
-        self._queue.charge(unit, attempt.planner.effort.work)
+        self._queue.charge(unit, attempt.planner.effort.work, isinstance(outcome, Unschedulable))
         if not isinstance(outcome, Fits):
             outcome.error.effort = attempt.planner.effort.spent
         return outcome

@@ -74,7 +74,7 @@ class SchedulingQueue:
         self._changes = Changes()
         self._shares = LoopShares()
         self._active, self._backoff, self._delayed = FairHeap(policy), FairHeap(policy), UnitHeap()
-        self._set_aside: dict[str, UnitHeap] = {}
+        self._set_aside: dict[str, FairHeap] = {}
         """By namespace."""
         self._unschedulable: dict[Hashable, _AlikeUnits] = {}
         self._watching_nodes: dict[_AlikeUnits, None] = {}
@@ -146,7 +146,9 @@ class SchedulingQueue:
         while unit := self._first():
             if not self._shares.is_over(unit.namespace):
                 break
-            self._move(unit, self._set_aside.setdefault(unit.namespace, UnitHeap()))
+            if unit.namespace not in self._set_aside:
+                self._set_aside[unit.namespace] = FairHeap(self._policy)
+            self._move(unit, self._set_aside[unit.namespace])
         if self._set_aside:
             unit = self._first_set_aside(unit)
         if unit is None:
@@ -157,9 +159,9 @@ class SchedulingQueue:
         self._move(unit, None)
         return unit
 
-    def charge(self, unit: Unit, work: int) -> None:
+    def charge(self, unit: Unit, work: int, is_in_vain: bool) -> None:
         """An attempt has cost this much."""
-        self._shares.charge(unit, work)
+        self._shares.charge(unit, work, is_in_vain)
 
     def done(self, unit: Unit) -> None:
         """The unit has no more use for the queue."""
@@ -191,14 +193,15 @@ class SchedulingQueue:
     def _first_set_aside(self, other: Unit | None) -> Unit | None:
         """The first of `other` and those whose namespace is within its share again, or else the nearest."""
         self._set_aside = {namespace: heap for namespace, heap in self._set_aside.items() if heap}
-        due = [
-            heap.head() for namespace, heap in self._set_aside.items() if not self._shares.is_over(namespace)
-        ]
-        if first := min(filter(None, (other, *due)), key=lambda unit: unit.key, default=None):
-            return first
-        return (
-            self._set_aside[min(self._set_aside, key=self._shares.excess)].head() if self._set_aside else None
-        )
+        first = other
+        for namespace, heap in self._set_aside.items():
+            if not self._shares.is_over(namespace) and (
+                first is None or self._policy.comes_before(heap.head(), first)
+            ):
+                first = heap.head()
+        if first is None and self._set_aside:
+            return self._set_aside[min(self._set_aside, key=self._shares.excess)].head()
+        return first
 
     # Waking them
 
@@ -216,7 +219,7 @@ class SchedulingQueue:
         """The units of these TeamQueues may stand otherwise than they did."""
         self._rises.leaves_changed(leaves)
         is_new_epoch = self._policy.begin_epoch()
-        for heap in (self._active, self._backoff):
+        for heap in (self._active, self._backoff, *self._set_aside.values()):
             heap.reconsider(None if is_new_epoch else leaves)
 
     def terms_changed(self, rows: Collection[int]) -> None:
