@@ -124,6 +124,22 @@ def test_the_connections_of_a_burst_are_closed_once_idle(cluster, rig, monkeypat
     cluster.wait(lambda: rig.proxy.connections == 0)
 
 
+def test_a_trickle_of_requests_keeps_some_connections_of_a_burst_for_the_next(cluster, rig, monkeypatch):
+    monkeypatch.setattr(connections, "_MAX_IDLE", 3)
+    held = rig.proxy.hold("GET", "/version")
+    burst = [rig.start(rig.client.request("GET", "/version")) for _ in range(5)]
+    held.wait(5)
+    held.lift()
+    for request in burst:
+        request.result(60)
+    cluster.wait(lambda: rig.proxy.connections == 3)
+    # Each connection that is used from now on closes soon after.
+    monkeypatch.setattr(connections, "_IDLE_SECONDS", 0.2)
+    for _ in range(3):
+        rig.run(rig.client.request("GET", "/version"))
+    cluster.wait(lambda: rig.proxy.connections == 0, timeout=20)
+
+
 def test_a_rotated_token_is_picked_up_on_a_401(cluster, rig, edited, tmp_path):
     (tmp_path / "token").write_text("expired")
     client = rig.connect(edited({"tokenFile": "token"}))

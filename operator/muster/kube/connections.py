@@ -7,6 +7,7 @@ import asyncio
 import re
 import ssl
 import time
+from collections import deque
 from collections.abc import Callable
 from math import inf
 from typing import cast
@@ -18,12 +19,14 @@ from muster.kube.transport import CONNECT_TIMEOUT, USER_AGENT, Reply, Request
 
 _IDLE_SECONDS = 30.0
 """Less than servers and load balancers allow, so that a request never races their close."""
+_MAX_IDLE = 64
+_READ_BYTES = 256 << 10
 _RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*([^\r\n]*)", re.IGNORECASE)
 _DATE = re.compile(rb"\r\ndate:[ \t]*([^\r\n]*)", re.IGNORECASE)
 _LENGTH = re.compile(rb"\r\n(content-length|transfer-encoding):", re.IGNORECASE)
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Carries one request at a time, and closes at its deadline: that of the request, or of being idle.
 
     The `on_` methods are the parser's callbacks.
@@ -31,10 +34,14 @@ class Connection(asyncio.Protocol):
 
     _transport: asyncio.Transport
 
-    def __init__(self, tls: ssl.SSLContext, lost: Callable[["Connection"], object]) -> None:
+    def __init__(
+        self, tls: ssl.SSLContext, buffer: memoryview, lost: Callable[["Connection"], object]
+    ) -> None:
+        """The connections of one event loop may share a `buffer`, which spares each read an allocation."""
         self.tls = tls
         self.reusable = True
         self.deadline = inf
+        self._buffer = buffer
         self._lost = lost
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_due = inf
@@ -97,6 +104,7 @@ class Connection(asyncio.Protocol):
         self._fail(ConnectionResetError("the connection was closed"))
         if self._alarm:
             self._alarm.cancel()
+        del self._parser  # It refers back to this, which would keep the TLS state until a collection.
         self._lost(self)
 
     def _ends_with_the_connection(self, cleanly: bool) -> bool:
@@ -105,7 +113,11 @@ class Connection(asyncio.Protocol):
         status = self._parser.get_status_code()
         return bool(ended) and not _LENGTH.search(head) and status >= (200 if cleanly else 400)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        data = self._buffer[:nbytes]
         if not self._chunks:
             self._head += data
         try:
@@ -137,13 +149,14 @@ class Connection(asyncio.Protocol):
 class Pool:
     """A Transport that opens as many connections as there are requests in flight; callers bound those.
 
-    The one used last is used next, so that those left over from a burst expire. Each has a TLS buffer of
-    256 KiB.
+    The idle ones take turns, so that a trickle of requests keeps them open for the next burst. To open them
+    anew would cost handshakes, and their TLS buffers, of 256 KiB each, would fragment the heap.
     """
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        self._idle: list[Connection] = []
+        self._idle: deque[Connection] = deque()
+        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._prefix = credentials.url.raw_path.rstrip("/")
         self._rendered_from: object = None
         self._common_headers = ""
@@ -176,7 +189,7 @@ class Pool:
     def _take_idle(self) -> Connection | None:
         now, tls = time.monotonic(), self._credentials.tls
         while self._idle:
-            connection = self._idle.pop()
+            connection = self._idle.popleft()
             if connection.reusable and connection.deadline > now and connection.tls is tls:
                 return connection
             connection.close()
@@ -187,7 +200,7 @@ class Pool:
         host, secure = url.raw_host or "", url.scheme == "https"
         async with asyncio.timeout(CONNECT_TIMEOUT):
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(tls, self._forget),
+                lambda: Connection(tls, self._buffer, self._forget),
                 host,
                 url.port or 443,
                 ssl=tls if secure else None,
@@ -196,7 +209,7 @@ class Pool:
         return connection
 
     def _put_back(self, connection: Connection) -> None:
-        if connection.reusable:
+        if connection.reusable and len(self._idle) < _MAX_IDLE:
             connection.expire_in(_IDLE_SECONDS)
             self._idle.append(connection)
         else:
