@@ -31,7 +31,7 @@ class Server:
             (self.tried if body["dryRun"] else self.deleted).append(name)
 
 
-def preempt(server, *rounds):
+def preempt(server, *rounds, at_once=False):
     """A lone pod evicts each round of victims in turn. Returns the engine's mock of `eviction_failed`."""
 
     async def run():
@@ -41,7 +41,9 @@ def preempt(server, *rounds):
             evictor.submit(
                 Evict([], [Victim(Pod.parse(each), "a", Pod.parse(pod("urgent"))) for each in victims])
             )
-            await asyncio.gather(*core.tasks)
+            if not at_once:
+                await asyncio.gather(*core.tasks)
+        await asyncio.gather(*core.tasks)
         writing.cancel()
         return core.scheduler.eviction_failed
 
@@ -52,6 +54,11 @@ def preempt(server, *rounds):
 def test_a_dry_run_stands_for_like_pods(group, later):
     preempt(server := Server(), [pod("a", group=group)], [pod(name, group=group) for name in later])
     assert (server.tried, server.deleted) == (["a"], ["a", *later])
+
+
+def test_a_dry_run_stands_for_those_that_wait_behind_it():
+    preempt(server := Server(), *([pod(f"p{index}")] for index in range(100)), at_once=True)
+    assert (server.tried, len(server.deleted)) == (["p0"], 100)
 
 
 def test_a_refusal_leaves_no_gang_half_evicted():

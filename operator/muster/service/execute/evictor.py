@@ -52,8 +52,8 @@ class Evictor:
         failures: list[tuple[object, str]] = []
         failures += await self._each(partial(self._nominate, evict), evict.nominations)
         if not (failures or evict.obsolete):
-            failures += await self._each(
-                lambda each: self._dry_runs.bind(*each), self._untried(evict, "bind", evict.bindings)
+            failures += await self._dry_run(
+                evict, "bind", lambda each: self._dry_runs.bind(*each), evict.bindings
             )
         return failures
 
@@ -93,8 +93,8 @@ class Evictor:
         survivors, refused = evict.victims, list[Pod]()
         failures = await self._prepare(evict)
         if not (failures or evict.obsolete):
-            failures += await self._each(
-                partial(self._try_deleting, refused), self._untried(evict, "delete", evict.victims)
+            failures += await self._dry_run(
+                evict, "delete", partial(self._try_deleting, refused), evict.victims
             )
         if not (failures or evict.obsolete):
             failures += await self._each(partial(self._mark, evict), evict.victims)
@@ -113,21 +113,26 @@ class Evictor:
                 self._core.scheduler.eviction_failed, [each.pod for each in survivors], message, refused
             )
 
-    def _untried(self, evict: Evict, verb: str, items: list[T]) -> list[T]:
-        """Those that need a dry run.
+    async def _dry_run(
+        self, evict: Evict, verb: str, ask: Callable[[T], Awaitable[None]], items: list[T]
+    ) -> list[tuple[T, str]]:
+        """Ask about each, unless the same has been admitted for a like pod by the time that its turn comes.
 
         A gang's plan evicts so many that it takes nothing on trust. Nor are several victims of one gang
         trusted, since a refusal of one would leave that gang half evicted.
         """
-        if evict.is_for_gang:
-            return items
         members = Counter(filter(None, (gang_key(each.pod) for each in items)))
         gangs = {gang for gang, count in members.items() if count > 1}
-        return [
-            each
-            for each in items
-            if gang_key(each.pod) in gangs or not self._dry_runs.has_admitted(verb, each.pod)
-        ]
+
+        def is_needed(each: T) -> bool:
+            is_distrusted = evict.is_for_gang or gang_key(each.pod) in gangs
+            return is_distrusted or not self._dry_runs.has_admitted(verb, each.pod)
+
+        async def ask_if_needed(each: T) -> None:
+            if is_needed(each):
+                await ask(each)
+
+        return await self._each(ask_if_needed, filter(is_needed, items))
 
     async def _try_deleting(self, refused: list[Pod], victim: Victim) -> None:
         """A dry run. Any failure stops the preemption, but only a refusal says something of the victim."""
