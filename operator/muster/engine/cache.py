@@ -68,7 +68,7 @@ class PodCache:
         """A node may take more than it did. Those who hold room there look first, if it may be enough."""
         self._queue.opened([row], event_name, lasting)
         for hold in self._holds.on([row]):
-            if not self._queue.is_short(hold.unit) or self._holds.waits_only_for_others(hold):
+            if self._holds.may_have_room(hold):
                 self._queue.wake(hold.unit, event_name)
             elif reservation := self._holds.reservation(hold.unit):
                 self._reservations.pods_left(reservation)

@@ -113,6 +113,11 @@ class View:
         """The placed members of each gang that is below its quorum, and has others pending."""
         return [gang.census().placed for gang in self._gangs.broken]
 
+    @property
+    def has_untried(self) -> bool:
+        """Whether any pod in the queue has had no attempt yet."""
+        return self._queue.has_untried
+
     def queue_sizes(self) -> dict[str, int]:
         """The number of pods in each queue, by kube-scheduler's names."""
         return {**self._queue.sizes(), "gated": len(self._pods.gated)}

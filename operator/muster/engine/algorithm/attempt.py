@@ -75,7 +75,7 @@ class UnitAttempt:
                 message = f"no node has the label {key}, which the gang's topology requires."
                 misfit = Misfit([self.members[0].attempt], set(), unit)
                 return Unschedulable(FitError(message, misfit, "TopologyKeyNotFound"))
-        if inputs.holds:
+        if inputs.holds and not self._fits_as_nominated():
             self._lift_for_start()
             self._distrust_holds()
         if unit.framework.profile.spec.extenders:
@@ -208,6 +208,17 @@ class UnitAttempt:
         attempts = list({member.pod.shape: member.attempt for member in self.members}.values())
         infos = (self._nodes.find(member.nominated_node) for member in self.members if member.nominated_node)
         return self._lifting.rows_that_matter(attempts, [info.row for info in infos if info])
+
+    def _fits_as_nominated(self) -> bool:
+        """A lone pod takes its nominated node if it can, and then the holds elsewhere do not matter."""
+        member = self.members[0]
+        info = self._nodes.find(member.nominated_node) if member.nominated_node else None
+        if info is None or not self.planner.is_alone or member.attempt.uncached:
+            return False
+        if self._quota or self.unit.framework.profile.spec.extenders:
+            return False
+        self._lifting.lift(Purpose.START, [info.row])
+        return bool(member.attempt.locally_feasible()[info.row])
 
     def _lift_for_start(self) -> None:
         """A pod takes contested room only if it has no other, so until then that need not be lifted."""

@@ -91,6 +91,20 @@ class Holds:
         near = (each for each in self.on(hold.rows) if isinstance(each, Nomination))
         return [each for each in near if each.remaining(self._cluster)] if hold.victims else []
 
+    def may_have_room(self, hold: Hold) -> bool:
+        """Whether its unit is to be woken now that one of its nodes has more room.
+
+        A unit that has a shortfall is woken by that.
+        """
+        if self._queue.is_short(hold.unit):
+            return bool(self.waits_only_for_others(hold))
+        if not (isinstance(hold, Nomination) and hold.filters and len(hold.unit.members) == 1):
+            return True
+        row, nodes = hold.placements[0].row, self._cluster.nodes
+        return len(self._by_row[row]) > 1 or all(
+            nodes.resource(resource).free[row] >= 0 for resource, _ in hold.filters[0].counted()
+        )
+
     def terms(self, placement: Placement, now: float) -> Terms:
         """To whom any placed pod's room gives way."""
         hold = self._by_pod.get(placement.pod.uid)
@@ -159,6 +173,9 @@ class Holds:
             if (placement.pod.uid, placement.row) not in kept:
                 self._queue.opened([placement.row], events.ASSIGNED_POD_DELETE)
                 self._queue.announce(events.ClusterEvent(events.ASSIGNED_POD_DELETE, placement.pod, None))
+                for other in self.on_row(placement.row):
+                    if isinstance(other, Nomination) and self.may_have_room(other):
+                        self._queue.wake(other.unit, events.ASSIGNED_POD_DELETE)
         return hold
 
     # What happens to the room

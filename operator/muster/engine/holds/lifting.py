@@ -8,6 +8,7 @@ from typing import Self
 
 from muster.engine.holds.hold import Hold, PermitHold, Purpose
 from muster.engine.holds.holds import Holds
+from muster.engine.placement.kept_room import with_unheld_room
 from muster.engine.policy.priority import Claimant
 from muster.engine.policy.queues import QueuePolicy
 from muster.engine.queue.room import Floats
@@ -48,21 +49,14 @@ class Lifting:
         self._within: Mask | None = None
         self._yields: dict[Hold, bool] = {}
         self._lifted: list[Placement] = []
-        self._not_due = holds.waits_only_for_others(holds.of(unit))
+        own = holds.of(unit)
+        self._own = own.placements if own else ()
+        self._not_due = holds.waits_only_for_others(own) if own else ()
         self._transaction = cluster.transaction()
-        self._others = 0
-        """The checkpoint at which the unit's own hold is lifted, and no other."""
+        self._has_counted = False
 
     def __enter__(self) -> Self:
-        if not self._holds:
-            return self
-        self._shortfalls.update(
-            pod.requests.amounts for pod in {pod.shape: pod for pod in self._unit.pods}.values()
-        )
-        hold = self._holds.of(self._unit)
-        for placement in hold.placements if hold else ():
-            self._transaction.lift(placement)
-        self._others = self._transaction.checkpoint()
+        self._lift_all(self._own)
         return self
 
     def __exit__(
@@ -71,9 +65,15 @@ class Lifting:
         self._transaction.rollback()
 
     def slots(self, claimant: Claimant, attempt: Attempt, rows: Rows = ALL) -> Floats:
-        """How many pods like the attempt's each node could take at most, whatever is lifted just now."""
-        if not self._holds:
-            self._shortfalls.update([attempt.counted()])
+        """How many pods like the attempt's each node could take at most, whatever is lifted just now.
+
+        No trial may be under way.
+        """
+        if not self._has_counted:
+            self._has_counted = True
+            self._transaction.rollback()
+            self._shortfalls.update({pod.requests.amounts: None for pod in self._unit.pods})
+            self._lift_all((*self._own, *self._lifted))
         return self._shortfalls.slots(claimant, attempt, rows)
 
     def rows_that_matter(self, attempts: Sequence[Attempt], nominated: Iterable[int] = ()) -> list[int]:
@@ -81,11 +81,11 @@ class Lifting:
         rows = self._holds.rows()
         if not len(rows) or self._unit.spec.min_resources or any(each.distant for each in attempts):
             return list(rows.tolist())
-        shortfalls, sizes = self._shortfalls, {tuple(each.counted()): each for each in attempts}.values()
-        rows = rows[reduce(or_, [shortfalls.with_unheld_room(each, rows) for each in sizes])]
+        sizes = {tuple(each.counted()): each for each in attempts}
+        rows = rows[reduce(or_, [with_unheld_room(self._cluster, each) for each in sizes])[rows]]
         if len(rows) > _FEW_ROWS:
             claimant = self._policy.claimant(self._unit, has_hold=True)
-            rows = rows[reduce(or_, [shortfalls.slots(claimant, each, rows) > 0 for each in sizes])]
+            rows = rows[reduce(or_, [self.slots(claimant, each, rows) > 0 for each in sizes.values()])]
         in_permit = (row for hold in self._holds.in_permit for row in hold.rows)
         return list({*rows.tolist(), *nominated, *in_permit})
 
@@ -101,10 +101,9 @@ class Lifting:
         lifted = [each for row in rows for hold in self._yielding(row) for each in hold.placements_on(row)]
         if lifted == self._lifted:
             return False
-        self._transaction.rollback(self._others)
+        self._transaction.rollback(len(self._own))
         self._lifted = lifted
-        for placement in lifted:
-            self._transaction.lift(placement)
+        self._lift_all(lifted)
         return True
 
     def unlifted_on(self, row: int) -> list[Placement]:
@@ -149,6 +148,10 @@ class Lifting:
         in_permit: Iterable[PermitHold] = filter(self._gives_way, self._holds.in_permit)
         holds = dict.fromkeys((*near, *in_permit))
         return {hold: hold.only_lends_to(self._unit, self._policy, self._now) for hold in holds}
+
+    def _lift_all(self, placements: Iterable[Placement]) -> None:
+        for placement in placements:
+            self._transaction.lift(placement)
 
     def _yielding(self, row: int) -> list[Hold]:
         if self._within is not None and not self._within[row]:

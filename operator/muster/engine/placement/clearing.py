@@ -241,12 +241,14 @@ class NodeOptions:
 
     def _top_up(self, member: Member) -> None:
         heap = self._heap
-        while len(heap) < self._enough or heap[0][0][0]:
-            row = None if heap and self._clearing.effort.is_running_out else next(self._unseen, None)
-            if row is None:
+        is_running_out = self._clearing.effort.is_running_out
+        while not heap or ((len(heap) < self._enough or heap[0][0][0]) and not is_running_out):
+            if (row := next(self._unseen, None)) is None:
                 return
+            if (option := self._recall(row)) is None:
+                option, is_running_out = self._redo(member, row), self._clearing.effort.is_running_out
             self._serial += 1
-            self._push(self._recall(row) or self._redo(member, row), self._serial)
+            self._push(option, self._serial)
 
     def _recall(self, row: int) -> Option | None:
         version = self._infos[row].version

@@ -1,5 +1,7 @@
 """Tells room that is lacking from room that is free, but held for another unit."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from muster.framework.attempt import Attempt
@@ -15,6 +17,14 @@ KEPT = "node(s) had room that is kept for others"
 def free_or_held(cluster: Cluster, resource: str) -> Vector:
     free: Vector = cluster.nodes.resource(resource).free + cluster.index(Occupants).held(resource)
     return free
+
+
+def with_unheld_room(cluster: Cluster, amounts: Iterable[tuple[str, int]]) -> Mask:
+    """The nodes that would have these amounts free if every hold gave way."""
+    mask = cluster.nodes.present.copy()
+    for resource, amount in amounts:
+        mask &= free_or_held(cluster, resource) >= amount
+    return mask
 
 
 def name_kept_room(diagnosis: Diagnosis, attempt: Attempt, cluster: Cluster) -> Mask | None:

@@ -190,14 +190,14 @@ class RoomTable:
         if claimant["preempts"][0] or claimant["reserves"][0]:
             return np.maximum(self.slots(claimant, size, self.loads.of(rows))[:, 0], 0)
         # On a full cluster, few nodes have room even if every hold gives way.
-        has_room = self.has_unheld_room(size, rows)
+        has_room = self._has_unheld_room(size, rows)
         slots = np.zeros(len(has_room))
         if has_room.any():
             numbers = np.arange(len(self._versions))[rows][has_room]
             slots[has_room] = np.maximum(self.slots(claimant, size, self.loads.of(numbers))[:, 0], 0)
         return slots
 
-    def has_unheld_room(self, size: Sizes, rows: Rows) -> Mask:
+    def _has_unheld_room(self, size: Sizes, rows: Rows) -> Mask:
         """By row: whether one pod of this size would fit if all that is merely held gave way."""
         unheld, inverse = self.loads.unheld[rows], size.inverse[0]
         has_room = np.ones(len(unheld), np.bool_)

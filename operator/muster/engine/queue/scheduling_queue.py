@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 # So any number of hopeless pods delays the others by a bounded factor. The unit is one trial placement.
 _DEBT_LIMIT = 512
 _REPAYMENT = 8
+# Nominees come and go in bursts. For a few kinds, asking the filters is cheaper than counting shortfalls.
+_FEW_WATCHING = 4
 
 
 class _AlikeUnits(UnitHeap):
@@ -127,7 +129,8 @@ class SchedulingQueue:
             conditions.merge(alike.conditions)
             alike.conditions = conditions
             self._shortfalls.remove(alike)
-            conditions.find_shortfalls(partial(self._shortfalls.add, alike))
+            if not conditions.is_for_nominees or len(self._watching_nodes) >= _FEW_WATCHING:
+                conditions.find_shortfalls(partial(self._shortfalls.add, alike))
             self._retries.remove(alike)
             if conditions.misfit.may_take_more:
                 self._retries.add(alike, unit.members[0].attempts)
@@ -246,8 +249,9 @@ class SchedulingQueue:
         return isinstance(self._places.get(unit), _AlikeUnits)
 
     def is_short(self, unit: Unit) -> bool:
-        """Whether the unit waits for a shortfall to be met."""
-        return isinstance(alike := self._places.get(unit), _AlikeUnits) and alike.conditions.lacks_room
+        """Whether the unit waits for a shortfall of its own to be met."""
+        alike = self._unschedulable.get(unit)
+        return alike is not None and alike.conditions.lacks_room
 
     def wake_at(self, unit: Unit, moment: float | None) -> None:
         """Set, or with None cancel, the time at which an unschedulable unit gets another turn."""
@@ -307,6 +311,10 @@ class SchedulingQueue:
         """How many of the pods that it lacks room for would fit, if it has a shortfall."""
         place = self._places.get(unit)
         return None if place is None else self._shortfalls.room_of(place)
+
+    @property
+    def has_untried(self) -> bool:
+        return bool(self._active)
 
     def sizes(self) -> Counter[str]:
         """The number of pods in each queue."""

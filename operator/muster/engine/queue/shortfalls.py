@@ -22,8 +22,8 @@ from muster.objects.node import Node
 from muster.state.arrays import ALL, Mask, Rows
 from muster.state.nodes import NodeTable
 
-# Bounds the size of the arrays that an update builds.
-_CELLS_AT_ONCE = 100_000
+# Bounds the size of the arrays that an update builds, which are by node, load and shortfall.
+_CELLS_AT_ONCE = 30_000
 _COUNT = np.dtype(
     [("need", "f8"), ("have", "f8"), ("only_gains", "?"), ("nodes", "i8"), ("order", RANK_DTYPE)]
 )
@@ -81,7 +81,8 @@ class Shortfalls:
         if added := self._nodes.size - len(self._usable):
             self._usable = np.pad(self._usable, ((0, added), (0, 0)))
             self._is_counted = np.pad(self._is_counted, (0, added))
-        step = max(_CELLS_AT_ONCE // (size + 1), 1)
+        loads = table.loads.counts[rows].max(initial=1) if len(rows) > 1 else 1
+        step = max(_CELLS_AT_ONCE // (loads * (size + 1)), 1)
         for start in range(0, len(rows), step):
             self._update_rows(rows[start : start + step], size)
         for each in requests:
@@ -95,10 +96,6 @@ class Shortfalls:
         return self._table.slots_of(
             np.array([claimant], CLAIMANT), self._table.sizes(attempt.counted()), rows
         )
-
-    def with_unheld_room(self, attempt: Attempt, rows: NDArray[np.intp]) -> Mask:
-        """Which of `rows` could take a pod like the attempt's if every hold gave way."""
-        return self._table.has_unheld_room(self._table.sizes(attempt.counted()), rows)
 
     def add(
         self, owner: UnitHeap, claimant: Claimant, demands: Sequence[Demand], domains: str | None

@@ -142,16 +142,18 @@ class WakeConditions:
         preempts = misfit.to_start is not None and misfit.to_start.preempts
         self.key: Hashable = (misfit.key, self._preempts, preempts, misfit.to_reserve is None)
         """Equal for units of which only the first need be woken."""
-        if (
-            unit.queue
-        ):  # Only the first is told each time that a limit or a lack of room is the nearer obstacle.
+        if unit.queue:
+            # Only the first is told each time that a limit or a lack of room is the nearer obstacle.
             self.key = (misfit.key, self._preempts, unit.queue)
-        if is_nominated and not isinstance(unit, GroupUnit) and any(each.uncached for each in attempts):
-            # It waits for more than resources, and so is cheaper to watch along with the nominees like it.
-            self.key, misfit.to_start = (self.key, "nominated"), None
+        is_lone_nominee = is_nominated and not isinstance(unit, GroupUnit)
+        awaits_more_than_room = is_lone_nominee and any(each.uncached for each in attempts)
+        self.is_for_nominees = awaits_more_than_room or (is_lone_nominee and not unit.queue)
+        """Whether it stands for lone nominees, and watches for room elsewhere. Their own wakes each."""
+        if self.is_for_nominees:
+            self.key = (self.key, "nominated")
         elif has_hold or misfit.outlasting:
             self.key = unit  # What it waits for is its own, so that it stands for no other.
-        if misfit.heeds_every_node:
+        if awaits_more_than_room or misfit.heeds_every_node:
             misfit.to_start = None
 
     @property
@@ -257,16 +259,16 @@ class WakeConditions:
             return False
         if not self.rejectors or (reserves and unit.spec.min_resources):
             return True
-        hopeful = False
-        for attempt in self.misfit.attempts:
-            passes, might_pass = attempt.prospects(changes.row_array)
-            if passes.any():
-                return True
-            hopeful = hopeful or bool(might_pass.any())
-        # The filters have just counted holds that may give way to this unit when its turn comes.
-        return hopeful and (
-            may_evict or (reserves and changes.lasting) or self._may_yield(unit, changes.rows)
-        )
+        # The filters count holds too, which may give way to this unit when its turn comes.
+        may_clear = may_evict or (reserves and changes.lasting) or self._may_yield(unit, changes.rows)
+        return any(self._might_fit(each, changes.row_array, may_clear) for each in self.misfit.attempts)
+
+    def _might_fit(self, attempt: Attempt, rows: NDArray[np.intp], may_clear: bool) -> bool:
+        for resource, amount in () if may_clear else attempt.counted():
+            if self._nodes.resource(resource).free[rows].max() < amount:
+                return False
+        passes, might_pass = attempt.prospects(rows)
+        return bool((might_pass if may_clear else passes).any())
 
 
 def _is_fellow_member(pod: Pod, event: ClusterEvent) -> bool:

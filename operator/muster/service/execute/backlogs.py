@@ -81,7 +81,7 @@ class Backlogs:
         """For the leader. Runs until cancelled."""
         # Until each pod has had an attempt the line looks short, and true Backlogs would be removed.
         patience = self._clock() + _FIRST_PASS_SECONDS
-        while self._view.queue_sizes()["active"] and self._clock() < patience:  # noqa: ASYNC110
+        while self._view.has_untried and self._clock() < patience:  # noqa: ASYNC110
             await asyncio.sleep(_ROUND_SECONDS)
         while True:
             try:
