@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -37,10 +37,7 @@ class Resource:
         self, namespace: str | None = None, name: str | None = None, subresource: str | None = None
     ) -> str:
         """The URL path of a collection or an object. A cluster-scoped kind ignores `namespace`."""
-        path = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
-        if namespace and self.namespaced:
-            path += f"/namespaces/{_segment(namespace)}"
-        path += f"/{self.plural}"
+        path = _collection(self.api_version, namespace if self.namespaced else None, self.plural)
         if name is not None:
             path += f"/{_segment(name)}"
         return f"{path}/{subresource}" if subresource else path
@@ -48,6 +45,12 @@ class Resource:
     def __str__(self) -> str:
         """The name that kubectl and RBAC messages use."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+@lru_cache(maxsize=1024)
+def _collection(api_version: str, namespace: str | None, plural: str) -> str:
+    root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+    return f"{root}/namespaces/{_segment(namespace)}/{plural}" if namespace else f"{root}/{plural}"
 
 
 def _segment(name: str) -> str:

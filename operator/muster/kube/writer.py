@@ -104,7 +104,7 @@ class Writer:
         elif (queued := self._queued.get(key)) and (queued.precedence, queued.name) == (precedence, line):
             queued.queue[key] = job  # Keeps its place, or a busy key would never be written.
             return
-        else:
+        elif queued or key in self._running:
             self._withdraw(key)
         self._outstanding[precedence] += 1
         if run := self._running.get(key):

@@ -29,6 +29,7 @@ def in_units(resource: str, thousandths: int) -> int:
     return min(thousandths if resource == CPU else -(-thousandths // 1000), LIMIT + 1)
 
 
+@lru_cache(maxsize=1024)
 def amount(resource: str, quantity: Quantity) -> int:
     return in_units(resource, millis(quantity))
 

@@ -38,12 +38,18 @@ class Cluster:
         self.on_release: Callable[[str], None] = lambda uid: None
         """Called with the UID of a pod for which a lingering index reserves nothing any longer."""
         self._indexes: dict[object, Index] = {}
+        self._following_nodes: list[Index] = []
+        self._following_pods: list[Index] = []
         self.stores["Namespace"].subscribe(self._namespace_changed)
 
     def index(self, kind: Callable[["Cluster"], IndexT]) -> IndexT:
         """The one index of this class, shared by all profiles."""
         if kind not in self._indexes:
             index = self._indexes[kind] = kind(self)
+            if type(index).node_changed is not Index.node_changed:
+                self._following_nodes.append(index)
+            if (type(index).placed, type(index).removed) != (Index.placed, Index.removed):
+                self._following_pods.append(index)
             if isinstance(index, LingeringIndex):
                 index.on_release = lambda uid: self.on_release(uid)
                 self.lingering.append(index)
@@ -58,7 +64,7 @@ class Cluster:
         row = self.nodes.row_of(name)
         old = self.nodes.infos[row].node
         self.nodes.set_node(row, node)
-        for index in self._indexes.values():
+        for index in self._following_nodes:
             index.node_changed(row, old, node)
         return row
 
@@ -80,7 +86,7 @@ class Cluster:
         try:
             self.placements[placement.pod.uid] = placement
             self.nodes.account(placement, 1)
-            for index in self._indexes.values():
+            for index in self._following_pods:
                 index.placed(placement)
         except Exception as error:
             raise InconsistentState(f"placing {placement} failed: {error!r}") from error
@@ -89,7 +95,7 @@ class Cluster:
         try:
             del self.placements[placement.pod.uid]
             self.nodes.account(placement, -1)
-            for index in self._indexes.values():
+            for index in self._following_pods:
                 index.removed(placement, trial)
         except Exception as error:
             raise InconsistentState(f"removing {placement} failed: {error!r}") from error

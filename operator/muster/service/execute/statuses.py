@@ -20,17 +20,15 @@ log = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 0.5, 60.0
 # Looking for unknown fields, which it would only warn of, is a quarter of what a patch costs the server.
-_UNVALIDATED = {"fieldValidation": "Ignore"}
+_UNVALIDATED = "?fieldValidation=Ignore"
 
 _Write = Callable[[], Awaitable[object]]
 
 
 async def patch_pod_status(client: Client, pod: Pod, patch: Json) -> None:
     """A strategic merge, since a plain one would erase the pod's other conditions."""
-    path = PODS.path(pod.namespace, pod.name, "status")
-    await client.request(
-        "PATCH", path, patch, _UNVALIDATED, PATCH_CONTENT_TYPES["strategic"], accept=METADATA_ONLY
-    )
+    path = PODS.path(pod.namespace, pod.name, "status") + _UNVALIDATED
+    await client.request("PATCH", path, patch, None, PATCH_CONTENT_TYPES["strategic"], accept=METADATA_ONLY)
 
 
 class StatusWriter:

@@ -22,7 +22,7 @@ from muster.engine import Observer
 from muster.framework.runtime import UNTIMED
 
 # A prime, so that it does not fall into step with the number of points that an attempt runs.
-_TIMED_ONE_IN = 23
+_TIMED_ONE_IN = 47
 _MAX_ATTEMPTS_LABEL = 15
 
 
