@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import json
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import pytest
 import uvloop
@@ -18,10 +18,11 @@ OK = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok"
 
 
 class Server:
-    """Sends `answer(request)` and closes the connection."""
+    """Sends `answer(request)`, and then whatever `go_on` writes, and closes the connection."""
 
     def __init__(self, folder, inline=False):
         self.answer = lambda request: OK
+        self.go_on = None
         self.url = ""
         self._folder, self._inline = folder, inline
 
@@ -52,6 +53,8 @@ class Server:
     async def _serve(self, reader, writer):
         with suppress(asyncio.IncompleteReadError, OSError):
             writer.write(self.answer(await reader.readuntil(b"\r\n\r\n")))
+            if self.go_on:
+                await self.go_on(reader, writer)
         writer.close()
 
 
@@ -113,6 +116,84 @@ def test_a_watch_follows_a_rotated_authority_at_its_next_try(tmp_path):
             assert [chunk async for chunk in client.stream("/", {}, silence=30)] == [b"ok"]
 
     uvloop.run(scenario())
+
+
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+LAST_CHUNK = b"0\r\n\r\n"
+
+
+def chunk(data):
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+@pytest.mark.parametrize(
+    ("reply", "body", "failure"),
+    [
+        (CHUNKED + chunk(b"a") + chunk(b"b") + LAST_CHUNK, b"ab", None),
+        (CHUNKED + LAST_CHUNK, b"", None),
+        (b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\r\n\r\nall of it", b"all of it", None),
+        (CHUNKED + chunk(b"half"), b"half", Unreachable),
+        (CHUNKED + chunk(b"half") + b"not a size", b"half", Unreachable),
+        (b"HTTP/1.1 200 OK\r\nServer: x", b"", Unreachable),
+        (b"HTTP/1.1 403 Forbidden\r\nContent-Length: 2\r\n\r\nno", b"", ApiError),
+    ],
+)
+def test_a_watch_gives_all_that_came_before_it_ended(tmp_path, reply, body, failure):
+    async def scenario():
+        server, pieces = Server(tmp_path), []
+        server.answer = lambda request: reply
+        async with server.client() as client:
+            with pytest.raises(failure) if failure else nullcontext():
+                async for piece in client.stream("/", {}, silence=30):
+                    pieces.append(piece)
+        return b"".join(pieces)
+
+    assert uvloop.run(scenario()) == body
+
+
+def test_a_watch_gives_each_piece_as_it_comes_and_fails_on_silence(tmp_path):
+    async def scenario():
+        server, has_heard = Server(tmp_path), asyncio.Event()
+
+        async def go_on(reader, writer):
+            await has_heard.wait()
+            writer.write(chunk(b"second"))
+            await reader.read()
+
+        server.answer, server.go_on = lambda request: CHUNKED + chunk(b"first"), go_on
+        async with server.client() as client:
+            pieces = client.stream("/", {}, silence=2)
+            assert await anext(pieces) == b"first"
+            has_heard.set()
+            assert await anext(pieces) == b"second"
+            with pytest.raises(Unreachable, match="no answer in time"):
+                await anext(pieces)
+
+    uvloop.run(scenario())
+
+
+@pytest.mark.parametrize("run", [uvloop.run, asyncio.run])
+def test_a_slow_reader_holds_the_server_back_and_its_connection_serves_again(tmp_path, run):
+    body = bytes(range(256)) * 40_000
+
+    async def go_on(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK)
+
+    async def scenario():
+        server, pieces = Server(tmp_path), []
+        server.answer, server.go_on = lambda request: CHUNKED + chunk(body) + LAST_CHUNK, go_on
+        async with server.client() as client:
+            async for piece in client.stream("/", {}, silence=30):
+                pieces.append(piece)
+                for _ in range(100):
+                    await asyncio.sleep(0)
+            assert await client.request("GET", "/") == b"ok"
+        return pieces
+
+    pieces = run(scenario())
+    assert b"".join(pieces) == body
+    assert max(map(len, pieces)) <= 1 << 20
 
 
 def test_a_429_holds_off_only_its_own_namespace(tmp_path):

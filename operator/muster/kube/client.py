@@ -6,12 +6,12 @@ import re
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
 from typing import Any, Literal, Self
 from urllib.parse import urlencode
 
 import aiohttp
 import msgspec
-from yarl import URL
 
 from muster.kube.clock import ServerClock
 from muster.kube.connections import Pool
@@ -19,8 +19,8 @@ from muster.kube.credentials import Credentials
 from muster.kube.errors import ApiError, Fenced, Unreachable
 from muster.kube.framing import prune
 from muster.kube.resources import Resource
-from muster.kube.session import SessionTransport, open_session, reply_of
-from muster.kube.transport import CONNECT_TIMEOUT, Reply, Request, Transport
+from muster.kube.session import SessionTransport
+from muster.kube.transport import Reply, Request, Transport
 
 Object = dict[str, Any]
 Params = Mapping[str, str | int]
@@ -58,14 +58,11 @@ class Client:
 
     async def __aenter__(self) -> Self:
         credentials = self.credentials
-        self._session = session = open_session(credentials)
-        proxied = credentials.proxy is not None
-        self._transport = SessionTransport(credentials.server, session) if proxied else Pool(credentials)
+        self._transport = Pool(credentials) if credentials.proxy is None else SessionTransport(credentials)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._transport.close_idle()
-        await self._session.close()
+        await self._transport.close()
 
     async def request(
         self,
@@ -108,17 +105,23 @@ class Client:
 
     async def stream(self, path: str, params: Params, *, silence: float) -> AsyncGenerator[bytes, None]:
         """The body of a GET as it arrives. Unreachable is raised after `silence` seconds without a byte."""
-        url = URL(f"{self.credentials.server}{path}?{urlencode(params)}", encoded=True)
-        timeout, sent = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=silence), time.monotonic()
+        request = Request("GET", f"{path}?{urlencode(params)}", b"", JSON, JSON, silence)
+        self.credentials.keep_fresh()
+        presented, sent = self.credentials.headers, time.monotonic()
         try:
-            async with self._session.get(url, timeout=timeout, allow_redirects=False) as response:
-                reply = reply_of(response, b"")
-                if reply.status != 200:
-                    raise ApiError.from_reply(reply.status, await response.read(), reply.retry_after)
-                self.clock.observe(reply.date, sent)
-                async for chunk in response.content.iter_any():
-                    yield chunk
+            async with aclosing(self._transport.stream(request)) as pieces:
+                piece: Reply | None = (head := await anext(pieces))
+                if head.status != 200:
+                    if head.status == 401 and self.credentials.headers is presented:
+                        await self.credentials.reload()
+                    raise ApiError.from_reply(head.status, head.body, head.retry_after)
+                self.clock.observe(head.date, sent)
+                while piece:
+                    if piece.body:
+                        yield piece.body
+                    piece = await anext(pieces, None)
         except (OSError, aiohttp.ClientError) as failure:
+            await self._recover(failure, presented)
             raise self._unreachable(failure) from None
 
     async def _send(self, request: Request) -> Reply:
@@ -129,17 +132,20 @@ class Client:
             try:
                 reply = await self._transport.send(request, self._check_fence)
             except (OSError, aiohttp.ClientError) as failure:
-                self._transport.close_idle()  # They lead to the same server, and would each fail a request.
-                if isinstance(failure, ssl.SSLCertVerificationError):
-                    if credentials.headers is presented:
-                        await credentials.reload()
-                    if credentials.tls is not tls and not retried:  # The authority has been rotated.
-                        retried = True
-                        continue
+                await self._recover(failure, presented)
+                is_untrusted = isinstance(failure, ssl.SSLCertVerificationError)
+                if is_untrusted and credentials.tls is not tls and not retried:
+                    retried = True
+                    continue
                 raise self._unreachable(failure) from None
             if reply.status < 300:  # A refusal may come from a load balancer, with a clock of its own.
                 self.clock.observe(reply.date, sent)
             return reply
+
+    async def _recover(self, failure: Exception, presented: object) -> None:
+        self._transport.close_idle()  # They lead to the same server, and would each fail a request.
+        if isinstance(failure, ssl.SSLCertVerificationError) and self.credentials.headers is presented:
+            await self.credentials.reload()  # The authority may have been rotated.
 
     async def _hold_off(self, namespace: str) -> None:
         while (pause := self._throttled_until.get(namespace, 0) - time.monotonic()) > 0:  # noqa: ASYNC110

@@ -1,6 +1,7 @@
 """Keep-alive HTTP/1.1 connections that do only what a request to the API server needs.
 
-Writes are most of the scheduler's CPU, and here one costs a fraction of what it does through aiohttp.
+Writes are most of the scheduler's CPU, and here one costs a fraction of what it does through aiohttp. There,
+each read of a watch would also allocate 256 KiB, which fragments the heap of a busy process.
 """
 
 import asyncio
@@ -8,7 +9,8 @@ import re
 import ssl
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from math import inf
 from typing import cast
 
@@ -49,23 +51,65 @@ class Connection(asyncio.BufferedProtocol):
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[Reply] | None = None
         self._chunks: list[bytes] = []
+        self._arrived: asyncio.Event | None = None
+        """While a reply is streamed: set when there is more of it."""
+        self._unread = 0
         self._head = b""
         """What has arrived of the reply, up to the piece in which its body begins."""
 
     async def exchange(self, request: bytes, timeout: float) -> Reply:
         """Raises OSError if no whole reply comes in time."""
-        if not self.reusable or self._transport.is_closing():
-            raise ConnectionResetError("the connection was closed")
-        self._reply = self._loop.create_future()
-        self.expire_in(timeout)
         try:
-            self._transport.write(request)
-            return await self._reply
+            return await self._write(request, timeout)
         except BaseException:
             self.close()  # A late reply would be taken for the next request's.
             raise
         finally:
             self._reply = None
+
+    async def stream(self, request: bytes, silence: float) -> AsyncGenerator[Reply, None]:
+        """The same, but a success comes in pieces."""
+        end = self._write(request, silence)
+        arrived = self._arrived = asyncio.Event()
+        end.add_done_callback(lambda _: arrived.set())
+        try:
+            while True:
+                await arrived.wait()
+                arrived.clear()
+                self._resume_reading()
+                if piece := self._take_piece():
+                    yield piece
+                if end.done() and not any(self._chunks):
+                    break
+                self.expire_in(silence)
+            yield end.result()
+        finally:
+            self._reply = self._arrived = None
+            self._resume_reading()
+            if end.cancel() or end.exception():
+                self.close()
+
+    def _write(self, request: bytes, timeout: float) -> asyncio.Future[Reply]:
+        if not self.reusable or self._transport.is_closing():
+            raise ConnectionResetError("the connection was closed")
+        self._reply = self._loop.create_future()
+        self.expire_in(timeout)
+        self._transport.write(request)
+        return self._reply
+
+    def _take_piece(self) -> Reply | None:
+        """What has arrived of a success that is not complete."""
+        head, ended, _ = self._head.partition(b"\r\n\r\n")
+        if not (ended and head.startswith(b"200", len("HTTP/1.1 "))):
+            return None
+        body, date = b"".join(self._chunks), _DATE.search(head)
+        self._head, self._chunks = head + ended, [b""]  # Not empty, since the body has begun.
+        return Reply(200, body, date and date[1], None)
+
+    def _resume_reading(self) -> None:
+        if self._unread >= _READ_BYTES and not self._transport.is_closing():
+            self._transport.resume_reading()
+        self._unread = 0
 
     def expire_in(self, seconds: float) -> None:
         """Deadlines mostly move later, so the alarm is left to ring early, and is not set for each."""
@@ -124,6 +168,11 @@ class Connection(asyncio.BufferedProtocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._fail(ConnectionError("the reply is not HTTP"))
+        if self._arrived:
+            self._arrived.set()
+            self._unread += nbytes
+            if self._unread - nbytes < _READ_BYTES <= self._unread:
+                self._transport.pause_reading()
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
@@ -168,6 +217,18 @@ class Pool:
             return await connection.exchange(self._render(request), request.timeout)
         finally:
             self._put_back(connection)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
+        connection = self._take_idle() or await self._connect()
+        try:
+            async with aclosing(connection.stream(self._render(request), request.timeout)) as pieces:
+                async for piece in pieces:
+                    yield piece
+        finally:
+            self._put_back(connection)
+
+    async def close(self) -> None:
+        self.close_idle()
 
     def close_idle(self) -> None:
         while self._idle:

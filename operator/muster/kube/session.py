@@ -1,6 +1,6 @@
-"""aiohttp sessions that follow the credentials as they rotate: for watches, proxies and kopf."""
+"""aiohttp sessions that follow the credentials as they rotate: for proxies and kopf."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 import aiohttp
@@ -56,9 +56,9 @@ def open_session(
 class SessionTransport:
     """A Transport through aiohttp, which knows how to use a proxy."""
 
-    def __init__(self, server: str, session: aiohttp.ClientSession) -> None:
-        self._server = server
-        self._session = session
+    def __init__(self, credentials: Credentials) -> None:
+        self._server = credentials.server
+        self._session = open_session(credentials)
 
     async def send(self, request: Request, last_check: Callable[[Request], None]) -> Reply:
         last_check(request)
@@ -70,12 +70,23 @@ class SessionTransport:
             timeout=aiohttp.ClientTimeout(total=request.timeout, connect=CONNECT_TIMEOUT),
             allow_redirects=False,
         ) as response:
-            return reply_of(response, await response.read())
+            return _reply_of(response, await response.read())
+
+    async def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
+        url = URL(self._server + request.target, encoded=True)
+        timeout = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=request.timeout)
+        async with self._session.get(url, timeout=timeout, allow_redirects=False) as response:
+            yield _reply_of(response, b"" if response.status == 200 else await response.read())
+            async for chunk in response.content.iter_any():
+                yield Reply(response.status, chunk, None, None)
 
     def close_idle(self) -> None:
         """aiohttp expires them itself."""
 
+    async def close(self) -> None:
+        await self._session.close()
 
-def reply_of(response: aiohttp.ClientResponse, body: bytes) -> Reply:
+
+def _reply_of(response: aiohttp.ClientResponse, body: bytes) -> Reply:
     headers = {name.lower(): value for name, value in response.raw_headers}
     return Reply(response.status, body, headers.get(b"date"), headers.get(b"retry-after"))

@@ -1,6 +1,6 @@
 """What the Client needs of whatever carries a request to the API server."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
 from msgspec import Struct
@@ -33,5 +33,13 @@ class Transport(Protocol):
         `last_check` is called as late as can be before the request leaves, and may raise to stop it.
         """
 
+    def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
+        """A success in pieces, the first as soon as its head has come. Any other reply comes whole.
+
+        The request's timeout is for each silence.
+        """
+
     def close_idle(self) -> None:
         """Drop the connections that carry no request."""
+
+    async def close(self) -> None: ...
