@@ -21,7 +21,8 @@ from muster.kube.transport import CONNECT_TIMEOUT, USER_AGENT, Reply, Request
 
 _IDLE_SECONDS = 30.0
 """Less than servers and load balancers allow, so that a request never races their close."""
-_MAX_IDLE = 64
+_MAX_IDLE = 32
+"""As many as the Writer uses while no write is slow."""
 _READ_BYTES = 256 << 10
 _RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*([^\r\n]*)", re.IGNORECASE)
 _DATE = re.compile(rb"\r\ndate:[ \t]*([^\r\n]*)", re.IGNORECASE)
