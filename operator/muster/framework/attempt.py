@@ -18,8 +18,8 @@ from muster.framework.planning import (
     ResourceFilter,
 )
 from muster.framework.plugin import MAX_NODE_SCORE, FilterPlugin, Plugin, Reads, ScorePlugin
-from muster.framework.runtime import Framework, LastShape, Verdict, ask, call
-from muster.framework.status import SKIP, Code, PluginError, Rejection
+from muster.framework.runtime import Framework, LastShape, Verdict, call
+from muster.framework.status import Code, PluginError, Rejection
 from muster.objects.pod import Pod
 from muster.state.arrays import Mask, Rows, Vector, only
 from muster.state.journal import Column
@@ -50,19 +50,12 @@ class Attempt:
         self.narrowings: list[Verdict] = []
         self._cluster = framework.cluster
         self._nodes = self._cluster.nodes
-        skipped: list[Plugin] = []
-        with framework.timer(framework.name, "PreFilter"):
-            for plugin in framework.pre_filter:
-                status = ask("PreFilter", plugin, plugin.pre_filter, self.state, pod)
-                if status is SKIP:
-                    skipped.append(plugin)
-                elif status and status.code is Code.NARROW:
-                    self.narrowings.append(Verdict(plugin, status))
-                elif status:
-                    self.refusal = Verdict(plugin, status)
-                    if status.code is Code.UNRESOLVABLE:
-                        break
-        filters = framework.filters_without(tuple(skipped))
+        filters, verdicts = framework.run_pre_filter(self.state, pod)
+        for verdict in verdicts:
+            if verdict.status.code is Code.NARROW:
+                self.narrowings.append(verdict)
+            else:
+                self.refusal = verdict
         self.filters, self.static, self.local, self.uncached, self._is_static_built_in = filters
         self.distant = self.uncached
         self.likeness: dict[FilterPlugin, Hashable] = {}
@@ -294,14 +287,7 @@ class Attempt:
         picked: Rows = slice(first, last + 1) if last - first < len(rows) else rows
         framework, state, pod = self.framework, self.state, self.pod
         uniform = set() if all_plugins else framework.last_shape(pod).uniform
-        skipped: list[Plugin] = [
-            plugin
-            for plugin in framework.pre_score
-            if plugin not in uniform and ask("PreScore", plugin, plugin.pre_score, state, pod, rows) is SKIP
-        ]
-        for plugin in framework.score:
-            if plugin in skipped or plugin in uniform:
-                continue
+        for plugin in framework.run_pre_score(state, pod, rows, without=uniform):
             if plugin.reads is _NODE or plugin.reads is _NODE_AND_PODS:
                 column = self._column("Score", plugin, self._score)
                 if not all_plugins and plugin.reads is _NODE and column.is_uniform(self._nodes.present):

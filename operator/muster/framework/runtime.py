@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,9 +17,9 @@ from muster.framework.handle import Api, CycleState, Handle
 from muster.framework.moves import MovePlugin
 from muster.framework.plugin import Plugin, Reads
 from muster.framework.profile import Profile
-from muster.framework.status import SKIP, PluginError, Status
+from muster.framework.status import SKIP, Code, PluginError, Status
 from muster.objects.pod import Pod
-from muster.state.arrays import Mask
+from muster.state.arrays import Mask, Rows
 from muster.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,7 @@ class Framework:
             self._last_shape = LastShape(key)
         return self._last_shape
 
-    def filters_without(self, skipped: tuple[Plugin, ...]) -> Filters:
+    def _filters_without(self, skipped: tuple[Plugin, ...]) -> Filters:
         filters = self._filters.get(skipped)
         if filters is None:
             every = [plugin for plugin in self.filter if plugin not in skipped]
@@ -145,6 +145,40 @@ class Framework:
         except Exception as error:
             raise PluginError("QueueSort", self.queue_sort.name, error) from error
         return key
+
+    def run_pre_filter(self, state: CycleState, pod: Pod) -> tuple[Filters, list[Verdict]]:
+        """The filters that have not been skipped, and what plugins have narrowed or refused."""
+        skipped: list[Plugin] = []
+        verdicts: list[Verdict] = []
+        with self.timer(self.name, "PreFilter"):
+            try:
+                for plugin in self.pre_filter:
+                    status = plugin.pre_filter(state, pod)
+                    if status is SKIP:
+                        skipped.append(plugin)
+                    elif status is not None:
+                        verdicts.append(Verdict(plugin, _checked(status)))
+                        if status.code is Code.UNRESOLVABLE:
+                            break
+            except Exception as error:
+                raise PluginError("PreFilter", plugin.name, error) from error
+        return self._filters_without(tuple(skipped)), verdicts
+
+    def run_pre_score(
+        self, state: CycleState, pod: Pod, rows: Rows, without: Container[Plugin]
+    ) -> list[points.ScorePlugin]:
+        """The plugins that are to score the pod."""
+        skipped: set[Plugin] = set()
+        try:
+            for plugin in self.pre_score:
+                status = SKIP if plugin in without else plugin.pre_score(state, pod, rows)
+                if status is SKIP:
+                    skipped.add(plugin)
+                elif status is not None:
+                    _checked(status)
+        except Exception as error:
+            raise PluginError("PreScore", plugin.name, error) from error
+        return [each for each in self.score if each not in skipped and each not in without]
 
     def run_post_filter(
         self, state: CycleState, pod: Pod, diagnosis: Diagnosis
@@ -251,11 +285,15 @@ def hinted(plugin: Plugin, hint: Hint, pod: Pod, event: ClusterEvent) -> bool:
 def ask(point: str, plugin: Plugin, method: Callable[..., Status | None], *arguments: Any) -> Status | None:
     try:
         status = method(*arguments)
+        return None if status is None else _checked(status)
     except Exception as error:
         raise PluginError(point, plugin.name, error) from error
-    if status is None or type(status) is Status:
-        return status
-    raise PluginError(point, plugin.name, _not_a_status(status))
+
+
+def _checked(status: Status) -> Status:
+    if type(status) is not Status:
+        raise TypeError(_not_a_status(status))
+    return status
 
 
 def _not_a_status(answer: object) -> str:

@@ -30,6 +30,7 @@ _PATIENCE_SECONDS = 5.0
 _QUIET_SECONDS = 0.3
 _SLICE_SECONDS = 0.02
 """How long decoding may keep the event loop."""
+_BATCH_SECONDS = 0.02
 # etcd counts all that is left of a list for every page, so pages are as large as memory easily allows.
 _PAGE_BYTES = 8 << 20
 _MAX_PAGE_GROWTH = 8
@@ -113,7 +114,8 @@ class Reflector(Generic[T]):
     An `optional` kind that is not served, or is forbidden, counts as empty and is polled for. One that may be
     listed but not watched is listed again and again. The server is asked to end each watch after about
     `watch_seconds`, so one that is quiet for longer is dead. `on_served` is told whether the kind could be
-    listed, each time that the sink has had a whole list or an empty one in its place.
+    listed, each time that the sink has had a whole list or an empty one in its place. While it `may_batch`,
+    changes are left to gather for a moment, which makes each cheaper to take in.
     """
 
     def __init__(
@@ -126,6 +128,7 @@ class Reflector(Generic[T]):
         field_selector: str | None = None,
         optional: bool = False,
         on_served: Callable[[bool], object] = lambda _: None,
+        may_batch: Callable[[], bool] = lambda: False,
         watch_seconds: int = 20,
     ) -> None:
         self.kind = KNOWN.get(kind, kind) if isinstance(kind, TypeMeta) else kind
@@ -138,6 +141,7 @@ class Reflector(Generic[T]):
         self._selector = field_selector or ""
         self.optional = optional
         self._on_served = on_served
+        self._may_batch = may_batch
         self._watch_seconds = watch_seconds
         self._version = ""  # Where the next watch starts; empty when a list must come first.
         self._slice_ends = 0.0
@@ -301,6 +305,8 @@ class Reflector(Generic[T]):
                 self._heard_at = time.monotonic()
                 if not self._version:
                     break
+                if self._may_batch():
+                    await asyncio.sleep(_BATCH_SECONDS)
         self._complaint, self._refused_since = "", inf
 
     async def _apply(self, lines: list[bytes]) -> None:

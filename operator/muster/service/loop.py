@@ -16,12 +16,13 @@ from muster.service.requests import PluginApi
 
 log = logging.getLogger(__name__)
 
-_BURST_SECONDS = 0.005
+_BURST_SECONDS = 0.01
 _REPORT_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 1.0
 # Deciding is much faster than binding. To run further ahead would only make an urgent pod queue behind
-# decisions that have been made already.
-_MAX_WRITES_AHEAD = 256
+# decisions that have been made already. Attempts resume only when there is room for many, since one that
+# follows another finds the processor's caches warm, and costs much less.
+_PAUSE_AT_WRITES, _RESUME_AT_WRITES = 256, 160
 _CATCH_UP_SECONDS = 0.02
 
 
@@ -39,6 +40,8 @@ class Loop:
     ) -> None:
         """`must_wait` says that attempts should be put off until the engine is next told something."""
         self.is_leading = False
+        self.is_far_ahead = False
+        """Whether attempts are paused until the API server has caught up."""
         self._has_more_to_attempt = True
         self.heartbeat = time.monotonic()
         self._core = core
@@ -64,8 +67,10 @@ class Loop:
                 pause = self._turn()
             else:
                 self._scheduler.catch_up()
-            if self._is_far_ahead():
+            if self.is_far_ahead or self._executor.backlog >= _PAUSE_AT_WRITES:
+                self.is_far_ahead = True
                 await asyncio.sleep(_CATCH_UP_SECONDS)
+                self.is_far_ahead = self._executor.backlog > _RESUME_AT_WRITES
             elif pause > 0:
                 alarm = clock.call_later(pause, stirred.set)
                 await stirred.wait()
@@ -84,9 +89,6 @@ class Loop:
         self._scheduler.report()
         self._hand_over()
 
-    def _is_far_ahead(self) -> bool:
-        return self._executor.backlog >= _MAX_WRITES_AHEAD
-
     def _turn(self) -> float:
         """Returns for how long there is nothing to do, unless something happens."""
         scheduler = self._scheduler
@@ -94,7 +96,7 @@ class Loop:
             self._hand_over()
             return _HEARTBEAT_SECONDS
         now = time.monotonic()
-        burst_ends, busy = now + _BURST_SECONDS, not self._is_far_ahead()
+        burst_ends, busy = now + _BURST_SECONDS, not self.is_far_ahead
         while busy and now < burst_ends:
             started = now
             if busy := scheduler.step():

@@ -103,7 +103,7 @@ class Operator:
         client.may_write = self._leadership.may_write
         metrics.registry.register(Gauges(scheduler, queues, writer, lambda: self._loop.is_leading))
         self._informers = sources.informers(core, client, self._profiles, self._queues)
-        self._reflectors = sources.reflectors(core, client)
+        self._reflectors = sources.reflectors(core, client, lambda: self._loop.is_far_ahead)
         self._is_elected = options.election.leader_elect
         self._listed = asyncio.Event()
         self._stop = asyncio.Event()

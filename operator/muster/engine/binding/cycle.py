@@ -74,6 +74,7 @@ class BindingCycle:
         self.attempted_at = attempted_at
         self.started = started
         self.pods: list[AssumedPod] = []
+        self.size = 0
         self.unfinished = 0
         self.failure: Failure | None = None
         """The first that has something to say."""
@@ -86,8 +87,13 @@ class BindingCycle:
 
     def add(self, pending: PendingPod, placement: Placement, assignment: Assignment) -> AssumedPod:
         self.pods.append(assumed := AssumedPod(self, pending, placement, assignment))
+        self.size += 1
         self.unfinished += 1
         return assumed
+
+    def drop_bound(self) -> None:
+        """Once it has ended. Its pods refer back to it, so only the garbage collector could free them."""
+        self.pods = self.pods_in(Phase.FAILED)
 
     def pods_in(self, phase: Phase) -> list[AssumedPod]:
         return [each for each in self.pods if each.phase is phase]
@@ -111,7 +117,7 @@ class BindingCycle:
                 WAITING_IN_PERMIT, f"the pod {blocker[0].pending.pod.name} waits for the plugin {blocker[1]}"
             )
         return Condition(
-            "Binding", f"{len(self.pods)} {'members are' if self.pods[1:] else 'member is'} being bound"
+            "Binding", f"{self.size} {'members are' if self.size > 1 else 'member is'} being bound"
         )
 
     def turned_down(self, pod_name: str, reason: str) -> Failure:

@@ -23,7 +23,7 @@ from muster.state.cluster import Cluster
 
 
 class BindingStage:
-    """Owns every assumed pod. A cycle that has ended waits in `take_finished` to have its pods requeued."""
+    """Owns every assumed pod. A cycle that leaves something to requeue waits in `take_finished`."""
 
     def __init__(
         self,
@@ -255,9 +255,11 @@ class BindingStage:
         if cycle.failure or not failed:
             result = _RESULTS[cycle.failure.reason] if cycle.failure else "scheduled"
             self._observer.attempted(
-                unit.framework.name, result, len(failed or cycle.pods), self._now() - cycle.attempted_at
+                unit.framework.name, result, len(failed) or cycle.size, self._now() - cycle.attempted_at
             )
-        self._finished.append(cycle)
+        cycle.drop_bound()
+        if failed or isinstance(unit, GangUnit):
+            self._finished.append(cycle)
         for spare in cycle.spares:
             spare.quorum = None
             if failed:

@@ -1,11 +1,11 @@
 """What each queue uses: a charge for every placed pod, and what is nominated and pending."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from muster.engine.teams.measures import Ask, Measures
+from muster.engine.teams.measures import NOTHING, Ask, Measures
 from muster.engine.teams.tree import Queue
 from muster.objects.wire import Json
 from muster.state.nodes import NodeTable
@@ -48,7 +48,7 @@ class Usage:
         self._charges: dict[str, Charge] = {}
         self._by_leaf: dict[Queue, dict[str, Charge]] = {}
         self._dependents: dict[Queue, dict[Queue, None]] = {}
-        self._priorities: dict[Queue | None, Counter[int]] = {}
+        self._priorities: dict[Queue | None, Counter[int]] = defaultdict(Counter)
         self._sharers: dict[tuple[str, str], list[Charge]] = {}
         """The pods that use each claim. The first pays for it."""
         self.charges: Mapping[str, Charge] = self._charges
@@ -64,12 +64,12 @@ class Usage:
             return
         queue, mark = self._origin(placement)
         claims = self._measures.claims_of(placement.pod)
-        charge = self._charges[uid] = Charge(placement, queue, mark, Ask({}, frozenset()), False, claims)
+        charge = self._charges[uid] = Charge(placement, queue, mark, NOTHING, False, claims)
         for key in claims:
             self._sharers.setdefault(key, []).append(charge)
         if queue:
             self._by_leaf.setdefault(queue, {})[uid] = charge
-        self._priorities.setdefault(queue, Counter())[placement.pod.priority] += 1
+        self._priorities[queue][placement.pod.priority] += 1
         self._measure(charge)
 
     def discharge(self, uid: str) -> None:

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from muster.api.names import API_VERSION, DEFAULT_SCHEDULER_NAME
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 REWRITE_SECONDS = 5.0
 """The least time between two writes to one queue, unless its verdict changes."""
 # Writes a second, for all the queues together.
-VERDICT_RATE, USAGE_RATE, RATE_BESIDE_BINDS = 100, 10, 5
+VERDICT_RATE, USAGE_RATE, RATE_BESIDE_BINDS = 100, 10, 2
 
 _ROUND_SECONDS = 1.0
 _SURVEY_RATE = 200
@@ -80,7 +81,7 @@ class QueueStatuses:
         if queues.has_changes or not queues.declared:
             return _ROUND_SECONDS
         pause = min(max(len(queues.declared) / _SURVEY_RATE, _ROUND_SECONDS), REWRITE_SECONDS)
-        due = [each for each in queues.declared.values() if self._has_new_verdict(each)]
+        due = list(islice(filter(self._has_new_verdict, queues.declared.values()), VERDICT_RATE))
         rate, pause = (VERDICT_RATE, _ROUND_SECONDS) if due else (USAGE_RATE, pause)
         rate = RATE_BESIDE_BINDS if self._is_binding() else rate
         allowance, self._round_at = math.ceil(rate * min(now - self._round_at, pause)), now

@@ -76,7 +76,10 @@ def informers(core: Core, client: Client, profiles: Profiles, queues: Queues) ->
     ]
 
 
-def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
+def reflectors(
+    core: Core, client: Client, is_paused: Callable[[], bool] = lambda: False
+) -> list[Reflector[Any]]:
+    """`is_paused` says that no attempt is about to be made, so that news of pods is in no hurry."""
     scheduler = core.scheduler
     # Finished pods are watched too: a gang counts those that have succeeded.
     pods = _Sink[wire.Pod](
@@ -93,7 +96,7 @@ def reflectors(core: Core, client: Client) -> list[Reflector[Any]]:
     )
     found: list[Reflector[Any]] = [
         Reflector(client, resources.NODES, wire.Node, nodes),
-        Reflector(client, resources.PODS, wire.Pod, pods),
+        Reflector(client, resources.PODS, wire.Pod, pods, may_batch=is_paused),
         *(group_reflector(core, client, each.api_version) for each in DIALECTS.values() if not each.is_own),
     ]
     # The built-in plugins cannot decide without their kinds. Any other may belong to a plugin that is off.
