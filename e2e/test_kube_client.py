@@ -112,32 +112,43 @@ def test_a_short_timeout_does_not_outlive_its_request(cluster, rig):
     assert json.loads(binding.result(60))["status"] == "Success"
 
 
+def burst(rig, size):
+    """Returns how many connections were open while all of its requests were in flight."""
+    held = rig.proxy.hold("GET", "/version")
+    requests = [rig.start(rig.client.request("GET", "/version")) for _ in range(size)]
+    held.wait(size)
+    peak = rig.proxy.connections
+    held.lift()
+    for request in requests:
+        request.result(60)
+    return peak
+
+
 def test_the_connections_of_a_burst_are_closed_once_idle(cluster, rig, monkeypatch):
     monkeypatch.setattr(connections, "_IDLE_SECONDS", 0.2)
-    held = rig.proxy.hold("GET", "/version")
-    burst = [rig.start(rig.client.request("GET", "/version")) for _ in range(5)]
-    held.wait(5)
-    assert rig.proxy.connections == 5
-    held.lift()
-    for request in burst:
-        request.result(60)
+    assert burst(rig, 5) == 5
     cluster.wait(lambda: rig.proxy.connections == 0)
 
 
 def test_a_trickle_of_requests_keeps_some_connections_of_a_burst_for_the_next(cluster, rig, monkeypatch):
     monkeypatch.setattr(connections, "_MAX_IDLE", 3)
-    held = rig.proxy.hold("GET", "/version")
-    burst = [rig.start(rig.client.request("GET", "/version")) for _ in range(5)]
-    held.wait(5)
-    held.lift()
-    for request in burst:
-        request.result(60)
+    monkeypatch.setattr(connections, "_SPARE_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "_REST_SECONDS", 0)
+    burst(rig, 5)
     cluster.wait(lambda: rig.proxy.connections == 3)
     # Each connection that is used from now on closes soon after.
     monkeypatch.setattr(connections, "_IDLE_SECONDS", 0.2)
     for _ in range(3):
         rig.run(rig.client.request("GET", "/version"))
     cluster.wait(lambda: rig.proxy.connections == 0, timeout=20)
+
+
+def test_a_burst_that_follows_another_opens_no_connection(cluster, rig, monkeypatch):
+    monkeypatch.setattr(connections, "_MAX_IDLE", 3)
+    monkeypatch.setattr(connections, "_SPARE_SECONDS", 30)
+    burst(rig, 5)
+    monkeypatch.setattr(connections.Pool, "_connect", lambda pool: pytest.fail("a connection was opened"))
+    assert burst(rig, 5) == 5
 
 
 def test_a_rotated_token_is_picked_up_on_a_401(cluster, rig, edited, tmp_path):

@@ -21,8 +21,10 @@ from muster.kube.transport import CONNECT_TIMEOUT, USER_AGENT, Reply, Request
 
 _IDLE_SECONDS = 30.0
 """Less than servers and load balancers allow, so that a request never races their close."""
+_REST_SECONDS = 1.0
 _MAX_IDLE = 32
 """As many as the Writer uses while no write is slow."""
+_SPARE_SECONDS = 10.0
 _READ_BYTES = 256 << 10
 _RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*([^\r\n]*)", re.IGNORECASE)
 _DATE = re.compile(rb"\r\ndate:[ \t]*([^\r\n]*)", re.IGNORECASE)
@@ -44,6 +46,8 @@ class Connection(asyncio.BufferedProtocol):
         self.tls = tls
         self.reusable = True
         self.deadline = inf
+        self.used_at = -inf
+        """For its Pool to set."""
         self._buffer = buffer
         self._lost = lost
         self._alarm: asyncio.TimerHandle | None = None
@@ -199,13 +203,16 @@ class Connection(asyncio.BufferedProtocol):
 class Pool:
     """A Transport that opens as many connections as there are requests in flight; callers bound those.
 
-    The idle ones take turns, so that a trickle of requests keeps them open for the next burst. To open them
-    anew would cost handshakes, and their TLS buffers, of 256 KiB each, would fragment the heap.
+    The one used last is the cheapest to use again. But one that has rested for a while goes first, so that a
+    trickle of requests keeps them open for the next burst. To open them anew would cost handshakes, and their
+    TLS buffers, of 256 KiB each, would fragment the heap. Beyond a number they are spare: used last, and
+    closed soon after the burst that needed them.
     """
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._idle: deque[Connection] = deque()
+        self._spare: deque[Connection] = deque()
         self._buffer = memoryview(bytearray(_READ_BYTES))
         self._prefix = credentials.url.raw_path.rstrip("/")
         self._rendered_from: object = None
@@ -232,8 +239,8 @@ class Pool:
         self.close_idle()
 
     def close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        while unused := self._idle or self._spare:
+            unused.pop().close()
 
     def _render(self, request: Request) -> bytes:
         credentials = self._credentials
@@ -250,8 +257,9 @@ class Pool:
 
     def _take_idle(self) -> Connection | None:
         now, tls = time.monotonic(), self._credentials.tls
-        while self._idle:
-            connection = self._idle.popleft()
+        while unused := self._idle or self._spare:
+            has_rested = unused is self._idle and now >= unused[0].used_at + _REST_SECONDS
+            connection = unused.popleft() if has_rested else unused.pop()
             if connection.reusable and connection.deadline > now and connection.tls is tls:
                 return connection
             connection.close()
@@ -271,12 +279,17 @@ class Pool:
         return connection
 
     def _put_back(self, connection: Connection) -> None:
-        if connection.reusable and len(self._idle) < _MAX_IDLE:
+        connection.used_at = time.monotonic()
+        if not connection.reusable:
+            connection.close()
+        elif len(self._idle) < _MAX_IDLE:
             connection.expire_in(_IDLE_SECONDS)
             self._idle.append(connection)
         else:
-            connection.close()
+            connection.expire_in(_SPARE_SECONDS)
+            self._spare.append(connection)
 
     def _forget(self, connection: Connection) -> None:
-        if connection in self._idle:
-            self._idle.remove(connection)
+        for unused in (self._idle, self._spare):
+            if connection in unused:
+                unused.remove(connection)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TypeVar
 
+from msgspec import Struct
+
 from muster.kube.errors import Fenced, KubeError, explain
 
 log = logging.getLogger(__name__)
@@ -49,8 +51,7 @@ class _Line:
     is_slow: bool = False
 
 
-@dataclass(eq=False, slots=True)
-class _Run:
+class _Run(Struct, eq=False):
     line: _Line
     key: Hashable
     job: Job
