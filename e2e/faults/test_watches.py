@@ -63,13 +63,27 @@ def test_profiles_and_groups_are_not_listed_again_when_their_watches_resume(clus
             sum(watch == ("watch" in each.query) for each in proxy.seen("GET", path)) for path in WATCHED[2:]
         ]
 
-    cluster.wait(lambda: counts(watch=False) == [3, 3])  # The informer's, kopf's, and the informer's again.
+    cluster.wait(lambda: counts(watch=True) == [1, 1])
     proxy.cut_watches()
     cluster.create(profile("batch"))
     cluster.wait(
         lambda: cluster.condition("SchedulingProfile", "batch", "Ready") and counts(watch=True) == [2, 2]
     )
-    assert counts(watch=False) == [3, 3]
+    assert counts(watch=False) == [2, 2]  # The informer's, and kopf's.
+
+
+def test_what_changes_between_the_first_list_and_kopfs_start_is_seen(cluster, drill):
+    cluster.create(profile("old"))
+    proxy = drill.proxy()
+    kopfs_list = proxy.hold("GET", "/schedulingprofiles$", after=1)
+    metric = drill.start(proxy=proxy).endpoint.metric
+    kopfs_list.wait()
+    cluster.wait(lambda: metric("muster_profile_ready", profile="old") == 1)
+    cluster.delete("SchedulingProfile", "old")
+    cluster.create(profile("new"))
+    kopfs_list.lift()
+    cluster.wait(lambda: metric("muster_profile_ready", profile="new") == 1)
+    cluster.wait(lambda: metric("muster_profile_ready", profile="old") is None)
 
 
 def test_bindings_in_flight_outlast_a_restart_of_the_api_server(cluster, control_plane, drill):

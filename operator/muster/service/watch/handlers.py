@@ -77,23 +77,30 @@ async def run_kopf(credentials: Credentials, informer: Informer, started: Callab
 
 async def _run_once(credentials: Credentials, informer: Informer, started: Callable[[], None]) -> object:
     """Returns why kopf ended."""
-    has_found_kind = False
+    lists, first_asked = 0, ""
 
     async def note_lists(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         """kopf tells no handler that it has listed, but its requests show it.
 
-        Its list is made to match nothing. That still says where to watch from, and the informer's own list,
-        which follows, takes in each object at a small part of the cost.
+        Its lists are made to match nothing, since the informer's own take in each object at a small part of
+        the cost. Its first watch goes on from the informer's last list. If it lists again, so must that.
         """
-        nonlocal has_found_kind
-        is_list = request.url.path.endswith(informer.resource.path()) and "watch" not in request.url.query
-        if is_list:
-            has_found_kind = True
-            request.url = request.url.update_query(fieldSelector=_NO_OBJECT)
+        nonlocal lists, first_asked
+        if not request.url.path.endswith(informer.resource.path()):
+            return await send(request)
+        if "watch" in request.url.query:
+            # Until it has had an event, kopf resumes from the version that it asked for first.
+            asked = request.url.query.get("resourceVersion", "")
+            first_asked = first_asked or asked
+            if lists == 1 and asked == first_asked:
+                request.url = request.url.update_query(resourceVersion=informer.listed_version)
+            return await send(request)
+        lists += 1
+        request.url = request.url.update_query(fieldSelector=_NO_OBJECT)
         response = await send(request)
-        if is_list:
+        if lists > 1:
             informer.relist_soon()
         return response
 
@@ -111,7 +118,7 @@ async def _run_once(credentials: Credentials, informer: Informer, started: Calla
             done, _ = await asyncio.wait(
                 tasks, timeout=_DISCOVERY_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
-            if done or not has_found_kind:  # Discovery may lag behind a new CRD.
+            if done or not lists:  # Discovery may lag behind a new CRD.
                 break
     finally:
         for task in tasks:

@@ -2,7 +2,7 @@
 
 It is client-go's informer, with kopf as the watch. kopf never says when its first list is done, misses what
 is deleted while it relists, and may deliver an old object's last event after its successor's first. So the
-informer lists too: at start, and after each of kopf's lists. While the watch holds, nothing is listed.
+informer lists too: at start, and whenever kopf has to list again. While the watch holds, nothing is listed.
 """
 
 import asyncio
@@ -59,7 +59,7 @@ class Informer:
         self._update, self._delete = update, delete
         self._optional = optional
         self._objects: dict[tuple[str, str], Json] = {}
-        self._listed_version = 0
+        self.listed_version = 0
         """The last list has told of everything up to this resource version."""
         self._tombstones: set[str] = set()
         """The UIDs deleted since that list began, which a list or an event under way may yet show."""
@@ -69,7 +69,7 @@ class Informer:
     def receive(self, event: Mapping[str, Any]) -> None:
         """Take in one of kopf's events."""
         manifest = dict(event["object"])
-        if _version(manifest) <= self._listed_version:
+        if _version(manifest) <= self.listed_version:
             return
         if event["type"] != "DELETED":
             self._observe(manifest)
@@ -126,7 +126,7 @@ class Informer:
             before, long_deleted = list(self._objects.values()), set(self._tombstones)
             listed, version = await self._list()
             self._tombstones -= long_deleted  # A list that began after a deletion is the authority on it.
-            self._listed_version = version
+            self.listed_version = version
             uids = set(map(_uid, listed))
             for manifest in before:
                 if _uid(manifest) not in uids:
@@ -156,7 +156,7 @@ class Informer:
             else:
                 self.absence.revise(error)
             self.served.clear()
-            return [], self._listed_version
+            return [], self.listed_version
         self.absence.revise(None)
         self.served.set()
         return found.items or [], int(found.metadata["resourceVersion"])
