@@ -1,7 +1,8 @@
 """What the engine asks its shell to do. The shell reports back through the Scheduler's methods."""
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from muster.api.profile import ExtenderSpec
 from muster.framework.handle import CycleState, Task
@@ -11,8 +12,7 @@ from muster.objects.pod import Pod
 from muster.objects.wire import Json
 
 
-@dataclass(eq=False, slots=True)
-class Assignment:
+class Assignment(Struct, eq=False):
     """One pod, and the node to bind it to."""
 
     pod: Pod
@@ -24,8 +24,7 @@ class Assignment:
     """Why the pod must no longer be bound. It may be set at any time, so look just before binding."""
 
 
-@dataclass(eq=False, slots=True)
-class Bind:
+class Bind(Struct, eq=False):
     """Bind these pods, all or none as far as that is possible.
 
     Answer with `bind_aborted` if none was bound, or else with `bound` or `bind_failed` for each.
@@ -45,16 +44,14 @@ class Condition(NamedTuple):
     nominated_node: str = ""
 
 
-@dataclass(slots=True)
-class ReportPod:
+class ReportPod(Struct):
     """Write the PodScheduled condition, provided that the pod has not changed since."""
 
     pod: Pod
     condition: Condition
 
 
-@dataclass(slots=True)
-class Nominate:
+class Nominate(Struct):
     """Write only the pod's nominatedNodeName, provided that the pod has not changed since."""
 
     pod: Pod
@@ -77,8 +74,7 @@ class Victim(NamedTuple):
     """The victim itself, if its gang is restarted, or an earlier leader's eviction is being finished."""
 
 
-@dataclass(eq=False, slots=True)
-class Evict:
+class Evict(Struct, eq=False):
     """Store the nominations, try the Bindings and the deletions as dry runs, mark every victim, and only
     then delete the first.
 
@@ -87,31 +83,29 @@ class Evict:
 
     nominations: list[ReportPod]
     victims: list[Victim]
-    bindings: list[Nominee] = field(default_factory=list)
+    bindings: list[Nominee] = []
     """One of each shape. If admission would not let it be bound, nobody need go."""
     is_for_gang: bool = False
     is_move: bool = False
     """If so, the victim goes through the Eviction API and is not marked, so that a budget can refuse."""
-    later: list[Pod] = field(default_factory=list)
+    later: list[Pod] = []
     """The pods to be moved after it. If a dry run refuses any of them, nobody need go."""
     purpose: str = ""
     """What the victims are told, as in "to accommodate gang default/train"."""
-    events: list["Event"] = field(default_factory=list)
+    events: list["Event"] = []
     """For the victims' gangs, once every victim has been deleted."""
     obsolete: bool = False
     """The room is no longer wanted. It does not count once the first victim has been marked."""
 
 
-@dataclass(slots=True)
-class ReportGroup:
+class ReportGroup(Struct):
     """Replace the group's status."""
 
     group: PodGroup
     status: Json
 
 
-@dataclass(slots=True)
-class Event:
+class Event(Struct):
     """Record a Kubernetes Event."""
 
     regarding: Pod | PodGroup
@@ -128,39 +122,35 @@ class Candidate(NamedTuple):
     violations: int
 
 
-@dataclass(eq=False, slots=True)
-class Question:
+class Question(Struct, eq=False):
     """For extenders: to review `candidates`, or if there are none, to filter and score `node_names`."""
 
     pod: Pod
     extenders: list[ExtenderSpec]
-    node_names: list[str] = field(default_factory=list)
-    candidates: dict[str, Candidate] = field(default_factory=dict)
+    node_names: list[str] = []
+    candidates: dict[str, Candidate] = {}
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(Struct):
     """The extenders' answer to a Question. It names only nodes that were asked about."""
 
     error: str | None = None
     """Set, with the extender's name in it, if one that is not ignorable failed."""
-    rejected: dict[str, str] = field(default_factory=dict)
+    rejected: dict[str, str] = {}
     """The reason, for each node that was ruled out."""
-    scores: dict[str, int] = field(default_factory=dict)
+    scores: dict[str, int] = {}
     """Weighted, and on the plugins' scale."""
-    victims: dict[str, frozenset[str]] = field(default_factory=dict)
+    victims: dict[str, frozenset[str]] = {}
     """For each candidate that is left, the UIDs of the pods that may be evicted there."""
 
 
-@dataclass(eq=False, slots=True)
-class Consult:
+class Consult(Struct, eq=False):
     """Put the questions, and hand an answer to each to `answered`."""
 
     questions: list[Question]
 
 
-@dataclass(slots=True)
-class RunTask:
+class RunTask(Struct):
     """Run a plugin's background task. It needs no answer."""
 
     task: Task

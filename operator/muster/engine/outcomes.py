@@ -1,7 +1,8 @@
 """The ways in which an attempt can end."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from muster.engine.decisions import Question
 from muster.engine.holds.hold import Hold
@@ -12,8 +13,7 @@ from muster.engine.unit import GangUnit
 from muster.state.placement import Placement
 
 
-@dataclass
-class FitError:
+class FitError(Struct):
     """Why a unit does not fit on the free room, like kube-scheduler's FitError."""
 
     message: str
@@ -27,8 +27,7 @@ class FitError:
     """When time alone next lets it evict or move a pod."""
 
 
-@dataclass
-class Fits:
+class Fits(Struct):
     """It can be bound now."""
 
     plan: Plan
@@ -36,8 +35,7 @@ class Fits:
     """The holds that the plan was made without, each with whether it only lends its room."""
 
 
-@dataclass
-class Preempts:
+class Preempts(Struct):
     """It will fit once the plan's victims have gone."""
 
     error: FitError
@@ -45,8 +43,7 @@ class Preempts:
     yielding: dict[Hold, bool]
 
 
-@dataclass
-class Reserves:
+class Reserves(Struct):
     """It will fit once some batch pods have ended, and has the room kept meanwhile."""
 
     error: FitError
@@ -56,16 +53,14 @@ class Reserves:
     yielding: dict[Hold, bool]
 
 
-@dataclass
-class MovesPods:
+class MovesPods(Struct):
     """It will fit once some pods have been moved, each to room that has been proved."""
 
     error: FitError
     planned: MovePlan
 
 
-@dataclass
-class Restarts:
+class Restarts(Struct):
     """A broken gang will fit once its placed members have been evicted, and made anew."""
 
     error: FitError
@@ -74,29 +69,25 @@ class Restarts:
     room: list[Placement]
 
 
-@dataclass
-class KeepsWaiting:
+class KeepsWaiting(Struct):
     """Its nomination or reservation stands as it is: what it waits for is on its way out."""
 
     error: FitError
 
 
-@dataclass
-class Unschedulable:
+class Unschedulable(Struct):
     """It does not fit, and no room can be made or kept for it."""
 
     error: FitError
 
 
-@dataclass
-class NeedsExtenders:
+class NeedsExtenders(Struct):
     """It is attempted again once extenders have answered."""
 
     questions: list[Question]
 
 
-@dataclass
-class Failed:
+class Failed(Struct):
     """A plugin or an extender failed. It is attempted again after a backoff."""
 
     cause: Exception

@@ -51,9 +51,11 @@ class Filters(NamedTuple):
 
 @dataclass(slots=True)
 class LastShape:
-    """What built-in plugins that read only nodes have said of one shape. It serves the pod's replicas."""
+    """What built-in plugins that read only nodes have said of a pod. It serves the like pods that follow."""
 
     key: object = None
+    pods: object = None
+    """The last that were found to have the key, so that replicas need not be asked for theirs."""
     usable: Mask | None = None
     uniform: set[Plugin] = field(default_factory=set)
     """Those that score every node alike."""
@@ -87,6 +89,9 @@ class Framework:
         self.weights = {each.plugin.name: each.weight for each in profile.points["score"]}
         self._filters: dict[tuple[Plugin, ...], Filters] = {}
         self._last_shape = LastShape()
+        self._static_built_ins = [
+            each for each in self.plugins.values() if each.is_built_in and each.reads is Reads.NODE
+        ]
         self.hints = {name: call("setup", each, _hints, each) for name, each in self.plugins.items()}
         self.gang_plugin = next((each for each in self.permit if isinstance(each, GangPlugin)), None)
         self.gang_rules = self.gang_plugin.rules if self.gang_plugin else None
@@ -100,13 +105,14 @@ class Framework:
         return [self.plugins[kind.name] for kind, _ in self.profile.points[point]]
 
     def last_shape(self, pod: Pod) -> LastShape:
-        """Empty unless the last pod had the same shape, and no node has changed since."""
-        nodes = self.cluster.nodes
-        if (
-            key := (pod.shape, pod.node_name, nodes.node_changes.version, nodes.size)
-        ) != self._last_shape.key:
-            self._last_shape = LastShape(key)
-        return self._last_shape
+        """Empty unless those plugins treat the pod as they did the last, and no node has changed since."""
+        last, nodes = self._last_shape, self.cluster.nodes
+        if (pods := (pod.shape, pod.node_name, nodes.node_changes.version, nodes.size)) != last.pods:
+            key = (*pods[1:], *[each.cache_key(pod) for each in self._static_built_ins])
+            if key != last.key:
+                last = self._last_shape = LastShape(key)
+            last.pods = pods
+        return last
 
     def _filters_without(self, skipped: tuple[Plugin, ...]) -> Filters:
         filters = self._filters.get(skipped)

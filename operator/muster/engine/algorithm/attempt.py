@@ -104,7 +104,7 @@ class UnitAttempt:
 
     def _confine(self, confinement: Confinement | None = None) -> None:
         """By default, to where the members would be within their queue's limits."""
-        if quota := self._quota:
+        if (quota := self._quota) and quota.has_kinds:
             self.planner.confine(quota.masks(quota.confinements()[0] if confinement is None else confinement))
 
     @property

@@ -22,6 +22,8 @@ class Quota:
         self._standing = policy.standings.of(unit, leaf, is_fresh=True)
         self.excess: Excess | None = self._standing.excess
         """The limit that keeps the unit from starting, if one does."""
+        self.has_kinds = policy.standings.books.measures.is_typed
+        """Whether any queue tells types of node apart. If not, nothing is ever confined."""
 
     @property
     def is_entitled(self) -> bool:
@@ -31,7 +33,7 @@ class Quota:
     def confinements(self) -> list[Confinement]:
         """Where the members may go within the limits, in the order to try: whole kinds come first."""
         options = self._standing.options
-        allowed = [each.kinds for each in options if each.excess is None]
+        allowed = [each.kinds for each in options if each.excess is None] if self.has_kinds else []
         if len(allowed) in (0, len(options)):
             return [{}]
         whole = [each for each in allowed if len(set(each.values())) == 1]
@@ -45,6 +47,8 @@ class Quota:
 
     def members(self) -> set[str] | None:
         """The UIDs of its smallest members, if another choice of members might pass a limit."""
+        if len(self._unit.members) == 1:
+            return None
         pods, least, best = self._unit.pods, self._unit.least_pods, self._standing.options[0]
         if len(least) == len(pods) or len({pod.requests for pod in pods}) == 1:
             return None

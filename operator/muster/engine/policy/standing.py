@@ -74,6 +74,8 @@ class Standings:
         self._waiting: dict[Queue, dict[Unit, dict[int, int]]] = {}
         """Each unit's demand, by leaf."""
         self._known: dict[Unit, tuple[int, Standing]] = {}
+        self._fixed_asks: dict[Unit, Ask] = {}
+        """Of the lone pods whose asks depend on neither their node nor their claims."""
         self._claims: dict[Queue, dict[Unit, Claim]] = {}
         """Under each queue on the path of their units."""
 
@@ -93,11 +95,14 @@ class Standings:
                 own |= measures.ask(requests, kind).amounts
             for measure, amount in own.items():
                 demand[measure] = demand.get(measure, 0) + amount
+        if len(unit.members) == 1 and not (measures.is_typed or measures.counts_devices):
+            self._fixed_asks[unit] = self.ask_on({}, unit.pods)
         self._waiting.setdefault(leaf, {})[unit] = demand
         self.books.usage.wait(leaf, demand, 1)
 
     def remove(self, unit: Unit, leaf: Queue) -> None:
         self._known.pop(unit, None)
+        self._fixed_asks.pop(unit, None)
         self.books.usage.wait(leaf, self._waiting[leaf].pop(unit), -1)
         if not self._waiting[leaf]:
             del self._waiting[leaf]
@@ -192,7 +197,11 @@ class Standings:
         version, known = leaf.version, self._known.get(unit)
         if known and known[0] == version and not (is_fresh and self._may_have_drifted(leaf)):
             return known[1]
-        asks = [(kinds, self.ask_on(kinds, unit.least_pods)) for kinds in self._confinements(unit, leaf)]
+        asks: list[tuple[Confinement, Ask]]
+        if ask := self._fixed_asks.get(unit):
+            asks = [({}, ask)]
+        else:
+            asks = [(kinds, self.ask_on(kinds, unit.least_pods)) for kinds in self._confinements(unit, leaf)]
         standing = self._judge(unit, leaf, asks)
         if unit in self._waiting.get(leaf, ()):
             self._known[unit] = (version, standing)

@@ -49,9 +49,9 @@ class FairHeap(UnitHeap):
 
     def reconsider(self, leaves: Iterable[Queue] | None = None) -> None:
         """The offers of these leaves, or of all, may have become better. One that is worse is found out."""
-        self._stale.update(
-            (each, None) for each in (self._leaves if leaves is None else leaves) if each in self._leaves
-        )
+        for leaf in self._leaves if leaves is None else leaves:
+            if leaf in self._leaves:
+                self._stale[leaf] = None
 
     def head(self) -> Unit:
         if self._tickets:

@@ -47,7 +47,9 @@ class Rises(Generic[HeapT]):
             self._changed.pop(leaf, None)
 
     def leaves_changed(self, leaves: Iterable[Queue]) -> None:
-        self._changed.update((each, None) for each in leaves if each in self._seen)
+        for leaf in leaves:
+            if leaf in self._seen:
+                self._changed[leaf] = None
 
     def take_risen(self) -> list[HeapT]:
         """Only the first of each leaf, since it may well use up what is new. The next call looks further."""
