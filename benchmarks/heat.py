@@ -48,7 +48,6 @@ class Heat:
         self.observer = Observer(self._note_first_bind)
         self.started = 0.0
         self.cpu_at_first_bind = 0.0
-        self._server_cpu_at_start = 0.0
         self.scheduler: Process | None = None
         self._profiler: Process | None = None
         self._tasks: list[asyncio.Task[None]] = []
@@ -61,7 +60,7 @@ class Heat:
         """Starts the contender. With a port, it also serves its probes there and holds its Lease."""
         flags = [f"--secure-port={port}", f"--bind-address={LOOPBACK}", "--leader-elect=true"] if port else []
         kubeconfig = kubeconfig or await self.kubeconfig()
-        self.started, self._server_cpu_at_start = time.monotonic(), _cpu_seconds(self.plane.api_server)
+        self.started = time.monotonic()
         if self._entrant.name == "muster":
             self.scheduler = self.plane.start_muster(*flags, kubeconfig=kubeconfig)
             if self._entrant.profile:
@@ -111,14 +110,11 @@ class Heat:
             await asyncio.sleep(0.05)
 
     def cpu_seconds(self) -> float:
-        return _cpu_seconds(self.scheduler)
-
-    def server_cpu_seconds(self) -> float:
-        """The API server's, since the contender was started."""
-        return _cpu_seconds(self.plane.api_server) - self._server_cpu_at_start
+        user, system = self._proc("stat").rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def peak_memory_mb(self) -> float:
-        return int(_proc(self.scheduler, "status").partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return int(self._proc("status").partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
     async def count(self, resource: Resource, namespace: str | None = None) -> int:
         page = json.loads(await self.client.request("GET", resource.path(namespace), params={"limit": 1}))
@@ -133,16 +129,10 @@ class Heat:
         if self.scheduler:
             self.cpu_at_first_bind = self.cpu_seconds()
 
-
-def _cpu_seconds(process: Process | None) -> float:
-    user, system = _proc(process, "stat").rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def _proc(process: Process | None, file: str) -> str:
-    assert process
-    process.ensure_running()
-    return Path(f"/proc/{process.pid}/{file}").read_text(encoding="utf-8")
+    def _proc(self, file: str) -> str:
+        assert self.scheduler
+        self.scheduler.ensure_running()
+        return Path(f"/proc/{self.scheduler.pid}/{file}").read_text(encoding="utf-8")
 
 
 def find_py_spy() -> str:

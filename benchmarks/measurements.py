@@ -275,7 +275,6 @@ async def _costs(heat: Heat) -> Figures:
     return {
         "cpu_ms_per_pod": 1000 * cpu / pods,
         "net_cpu_ms_per_pod": 1000 * (cpu - heat.cpu_at_first_bind) / pods,
-        "cpu_over_server": cpu / heat.server_cpu_seconds(),
         "peak_memory_mb": heat.peak_memory_mb(),
         "first_bind_seconds": min(heat.observer.bound.values(), default=heat.started) - heat.started,
         "bound": len(heat.observer.bound),

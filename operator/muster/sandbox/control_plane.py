@@ -114,10 +114,6 @@ class ControlPlane:
         path.write_text(json.dumps(config, indent=2))
         return path
 
-    @property
-    def api_server(self) -> Process:
-        return self._processes["kube-apiserver"]
-
     def start_api_server(self) -> None:
         """Returns when it is ready. After a stop, it comes back on the same port with the same objects."""
         self._start(
