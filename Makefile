@@ -24,7 +24,7 @@ unit: .venv/installed
 	$(BIN)/pytest -q -n 2 tests
 
 e2e: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadfile e2e
+	$(BIN)/pytest -q -n 3 --dist loadfile e2e
 
 e2e-kind: .venv/installed  ## The e2e tests that need no sandbox, on the image in kind. Needs Docker.
 	e2e/kind.sh $(BIN)/pytest -q e2e
